@@ -1,0 +1,254 @@
+"""Add typed nodes to the graph, for mappers, host fragments and users' rules alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from p2o_ext import limits
+from p2o_ext._core import Unsupported
+from p2o_ext.errors import ExportError
+from p2o_ext.graph import folding, inference, shape_arithmetic, subgraphs
+from p2o_ext.graph.sizes import Symbols, fixed
+from p2o_ext.graph.value import Array, Value
+
+#: The key in a node's `meta` of the name of the Paddle op that it came from.
+PADDLE_OP = "paddle_op"
+
+_RANDOM = ("Bernoulli", "Multinomial", "Random", "Dropout")
+_SAME_DIMS_CHANGE_NOTHING = ("Expand", "Reshape", "Tile")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the graph may contain."""
+
+    opset: int
+    #: ONNX op types that are ruled out -> by what, such as "`without`".
+    lacks: Mapping[str, str] = field(default_factory=dict)
+    #: Op types that a decomposition beats on this runtime.
+    slow: frozenset[str] = frozenset()
+
+
+@dataclass
+class _Scope:
+    nodes: list[ir.Node] = field(default_factory=list)
+    #: A node's type, inputs and attributes -> its outputs, in the order of making.
+    made: dict[Hashable, list[Value]] = field(default_factory=dict)
+
+
+class Emitter:
+    def __init__(self, target: Target, fold_constants: bool = True) -> None:
+        self.target = target
+        self.symbols = Symbols()
+        #: The Paddle op being converted, which names the nodes.
+        self.op_name, self.label = "", "model"
+        self._fold_constants = fold_constants
+        self._scopes = [_Scope()]
+        self._constants: dict[Hashable, Value] = {}
+        self._names: Counter[str] = Counter()
+        self._node_count = 0
+
+    @property
+    def opset(self) -> int:
+        return self.target.opset
+
+    @property
+    def nodes(self) -> list[ir.Node]:
+        """Those of the graph or subgraph being built."""
+        return self._scopes[-1].nodes
+
+    def has(self, op_type: str) -> bool:
+        return op_type not in self.target.lacks and bool(inference.schema(op_type, self.opset))
+
+    def has_fast(self, op_type: str) -> bool:
+        return self.has(op_type) and op_type not in self.target.slow
+
+    def name(self, kind: str) -> str:
+        stem = f"{self.label}/{kind}"
+        self._names[stem] += 1
+        return stem if self._names[stem] == 1 else f"{stem}_{self._names[stem]}"
+
+    def constant(self, array: Array) -> Value:
+        is_small = array.size <= folding.MOST_ELEMENTS_IN_MEMORY
+        key = (array.dtype, array.shape, array.tobytes()) if is_small else None
+        if key in self._constants:
+            return self._constants[key]
+        value = self.weight(ir.tensor(np.array(array, order="C")), self.name("constant"))
+        value.is_weight = False
+        if is_small:
+            self._constants[key] = value
+        return value
+
+    def literal(self, element: int, shape: Sequence[int], numbers: Sequence[float]) -> Value:
+        with np.errstate(all="ignore"):
+            array = np.array(numbers).astype(ir.DataType(element).numpy())
+        return self.constant(array.reshape(shape))
+
+    def weight(self, tensor: ir.TensorProtocol, name: str) -> Value:
+        value = Value(tensor.dtype, tuple(tensor.shape.numpy()), name)
+        value.const_value, value.is_weight = tensor, True
+        if not isinstance(tensor, ir.LazyTensor):
+            value.known = tensor.numpy()
+        return value
+
+    def op(self, op_type: str, *inputs: Value | None, **attributes: Any) -> Value:
+        return self.ops(op_type, inputs, attributes, 1)[0]
+
+    def ops(
+        self,
+        op_type: str,
+        inputs: Sequence[Value | None],
+        attributes: Mapping[str, Any],
+        count: int,
+    ) -> list[Value]:
+        """Add a standard ONNX node with `count` outputs, unless its results exist already."""
+        if not inference.schema(op_type, self.opset):
+            raise Unsupported(f"it needs ONNX {op_type}, which opset {self.opset} does not have")
+        key = (op_type, self.opset, count, *inputs, *map(_hashable, sorted(attributes.items())))
+        for scope in self._scopes:
+            if key in scope.made:
+                return scope.made[key]
+        outputs = self._make(op_type, inputs, attributes, count)
+        if not op_type.startswith(_RANDOM):
+            self._scopes[-1].made[key] = outputs
+        return outputs
+
+    def _make(
+        self,
+        op_type: str,
+        inputs: Sequence[Value | None],
+        attributes: Mapping[str, Any],
+        count: int,
+    ) -> list[Value]:
+        typed = inference.typed_attributes(op_type, self.opset, attributes)
+        proto = inference.node_proto(op_type, inputs, typed, count)
+        outputs = [
+            Value(element, None if dims is None else self.symbols.fill(dims))
+            for element, dims in inference.infer(proto, self.opset, inputs, attributes)
+        ]
+        if inputs and inputs[0] is not None and _changes_nothing(op_type, inputs[0], outputs[0]):
+            return [inputs[0]]
+        contents = folding.fold(proto, self.opset, inputs, outputs)
+        if contents is None and shape_arithmetic.holds_sizes(outputs[0]):
+            sizes = outputs[0].sizes = shape_arithmetic.result_elements(op_type, inputs, attributes)
+            if (numbers := fixed(sizes)) is not None:
+                array = np.array(numbers).astype(outputs[0].element.numpy())
+                contents = [array.reshape(fixed(outputs[0].dims) or ())]
+        if contents is not None and self._fold_constants:
+            weight = next((value for value in inputs if value and value.is_weight), None)
+            return [self._folded(item, None if op_type == "Shape" else weight) for item in contents]
+        for output, item in zip(outputs, contents or (), strict=False):
+            if isinstance(item, np.ndarray):
+                output.known, output.dims = item, item.shape
+        self.add_node(op_type, inputs, typed, outputs)
+        return outputs
+
+    def _folded(self, contents: Array | ir.LazyTensor, weight: Value | None) -> Value:
+        if not isinstance(contents, np.ndarray):
+            return self.weight(contents, self.name("weight"))
+        if weight is None:
+            return self.constant(contents)
+        return self.weight(ir.tensor(np.array(contents, order="C")), self.name("weight"))
+
+    def add_node(
+        self,
+        op_type: str,
+        inputs: Sequence[Value | None],
+        attributes: Sequence[ir.Attr],
+        outputs: Sequence[Value],
+        domain: str = "",
+    ) -> None:
+        """Add a node whose output types the caller knows."""
+        if op_type in self.target.lacks:
+            raise Unsupported(f"it needs ONNX {op_type}, which {self.target.lacks[op_type]}")
+        self._node_count += 1
+        if self._node_count > limits.ONNX_NODES:
+            raise ExportError(
+                f"The graph passes the limit of {limits.ONNX_NODES:,} nodes at {self.label}. "
+                "Export the model in parts, or at a higher opset."
+            )
+        name = self.name(op_type)
+        for index, output in enumerate(outputs):
+            output.name = f"{name}:{index}"
+        node = ir.Node(domain, op_type, inputs, attributes, outputs=outputs, name=name)
+        node.meta[PADDLE_OP] = self.op_name
+        self.nodes.append(node)
+
+    def copy(self, value: Value) -> Value:
+        """A value of its own, for where ONNX does not allow one value to serve twice."""
+        copied = Value(value.element, value.dims)
+        self.add_node("Identity", [value], [], [copied])
+        return copied
+
+    def as_outputs(self, values: Sequence[Value]) -> list[Value]:
+        """The outputs of a graph must be distinct, and come from its own nodes."""
+        own = set(self.nodes)
+        outputs: list[Value] = []
+        for value in values:
+            usable = value.producer() in own and value not in outputs
+            outputs.append(value if usable else self.copy(value))
+        return outputs
+
+    def mark(self) -> tuple[int, int]:
+        return len(self.nodes), len(self._scopes[-1].made)
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        """Remove what was added to the current graph since `mark`."""
+        scope = self._scopes[-1]
+        subgraphs.detach(scope.nodes[mark[0] :])
+        del scope.nodes[mark[0] :]
+        while len(scope.made) > mark[1]:
+            scope.made.popitem()
+
+    @contextmanager
+    def atomically(self) -> Iterator[None]:
+        mark = self.mark()
+        try:
+            yield
+        except Exception:
+            self.rewind(mark)
+            raise
+
+    @contextmanager
+    def subgraph(self) -> Iterator[None]:
+        self._scopes.append(_Scope())
+        try:
+            with self.atomically():
+                yield
+        finally:
+            self._scopes.pop()
+
+    def branch(
+        self, condition: Value, then: subgraphs.Branch, otherwise: subgraphs.Branch
+    ) -> list[Value]:
+        return subgraphs.emit_if(self, condition, then, otherwise)
+
+    def loop(
+        self,
+        trips: Value | None,
+        condition: Value | None,
+        initial: Sequence[Value],
+        body: Callable[[Value, list[Value]], Sequence[Value]],
+    ) -> list[Value]:
+        return subgraphs.emit_loop(self, trips, condition, initial, body, {})
+
+
+def _hashable(item: Any) -> Hashable:
+    if isinstance(item, np.ndarray):
+        return item.dtype, item.shape, item.tobytes()
+    if isinstance(item, list | tuple):
+        return tuple(map(_hashable, item))
+    return item.hex() if isinstance(item, float) else item  # Tells 0.0 from -0.0.
+
+
+def _changes_nothing(op_type: str, source: Value, result: Value) -> bool:
+    if op_type in _SAME_DIMS_CHANGE_NOTHING:
+        return source.dims is not None and source.dims == result.dims
+    return op_type == "Identity" or (op_type == "Cast" and source.element == result.element)

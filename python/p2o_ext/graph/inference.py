@@ -1,0 +1,130 @@
+"""Check one node against its ONNX schema, and infer the types of its results."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from p2o_ext._core import Unsupported
+from p2o_ext.graph import shape_arithmetic
+from p2o_ext.graph.shape_arithmetic import Partial
+from p2o_ext.graph.value import Value
+
+Inferred = tuple[ir.DataType, Partial | None]
+
+_MOST_SHAPE_OPERAND_ELEMENTS = 1024
+
+
+@functools.cache
+def schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
+    """None if the opset does not have the op."""
+    try:
+        found = onnx.defs.get_schema(op_type, opset)
+    except onnx.defs.SchemaError:
+        return None
+    return None if found.deprecated else found
+
+
+@functools.cache
+def _attribute_types(op_type: str, opset: int) -> dict[str, ir.AttributeType]:
+    found = schema(op_type, opset)
+    declared = found.attributes if found else {}
+    return {name: ir.AttributeType(spec.type.value) for name, spec in declared.items()}
+
+
+def typed_attributes(op_type: str, opset: int, attributes: Mapping[str, Any]) -> list[ir.Attr]:
+    """Typed as the schema has them, so that `alpha=1` is a float and `axes=[]` has a type."""
+    types = _attribute_types(op_type, opset)
+    typed = []
+    for name, value in attributes.items():
+        kind = types.get(name)
+        if isinstance(value, np.ndarray):
+            value = ir.tensor(value)
+        elif kind == ir.AttributeType.FLOAT:
+            value = float(value)
+        elif kind == ir.AttributeType.FLOATS:
+            value = list(map(float, value))
+        typed.append(ir.convenience.convert_attribute(name, value, kind))
+    return typed
+
+
+def node_proto(
+    op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr], outputs: int
+) -> onnx.NodeProto:
+    """The node alone, with inputs i0, i1 ... and outputs o0, o1 ..."""
+    return onnx.NodeProto(
+        op_type=op_type,
+        input=[f"i{i}" if value is not None else "" for i, value in enumerate(inputs)],
+        output=[f"o{i}" for i in range(outputs)],
+        attribute=map(ir.serde.serialize_attribute, attributes),
+    )
+
+
+def infer(
+    node: onnx.NodeProto, opset: int, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
+) -> list[Inferred]:
+    found = schema(node.op_type, opset)
+    assert found
+    present = {name: value for name, value in zip(node.input, inputs, strict=True) if value}
+    types = {
+        name: onnx.helper.make_tensor_type_proto(value.element, value.dims)
+        for name, value in present.items()
+    }
+    data = {
+        name: ir.serde.serialize_tensor(ir.tensor(value.known))
+        for name, value in present.items()
+        if value.known is not None
+        and value.known.ndim <= 1
+        and value.known.size <= _MOST_SHAPE_OPERAND_ELEMENTS
+    }
+    imports = [onnx.helper.make_opsetid("", opset)]
+    try:
+        inferred = onnx.shape_inference.infer_node_outputs(
+            found, node, types, data, opset_imports=imports
+        )
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        reason = " ".join(str(error).split())
+        raise Unsupported(
+            f"ONNX {node.op_type} at opset {opset} is not valid here: {reason}"
+        ) from None
+    extra = shape_arithmetic.result_dims(node.op_type, inputs, attributes)
+    return [_result(node, inferred.get(name), inputs, extra) for name in node.output]
+
+
+def _result(
+    node: onnx.NodeProto,
+    inferred: onnx.TypeProto | None,
+    inputs: Sequence[Value | None],
+    extra: Partial | None,
+) -> Inferred:
+    if inferred is None or not inferred.tensor_type.elem_type:
+        # Old schemas of ops such as Compress and GlobalLpPool have no inference.
+        if inferred is not None and not inferred.HasField("tensor_type") and inferred.ByteSize():
+            raise Unsupported(f"ONNX {node.op_type} does not return a tensor")
+        if not inputs or inputs[0] is None:
+            raise Unsupported(f"the dtype of ONNX {node.op_type}'s result cannot be inferred")
+        return inputs[0].element, extra
+    tensor = inferred.tensor_type
+    dims = extra
+    if tensor.HasField("shape"):
+        dims = tuple(map(_size, tensor.shape.dim))
+        if extra is not None and len(extra) == len(dims):
+            dims = tuple(map(_more_exact, dims, extra))
+    if dims and any(isinstance(size, int) and size < 0 for size in dims):
+        raise Unsupported(f"ONNX {node.op_type} would return a tensor of negative size")
+    return ir.DataType(tensor.elem_type), dims
+
+
+def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value"):
+        return int(dim.dim_value)
+    return str(dim.dim_param) if "?" in dim.dim_param else None
+
+
+def _more_exact(by_onnx: int | str | None, extra: int | str | None) -> int | str | None:
+    return by_onnx if isinstance(by_onnx, int) or extra is None else extra

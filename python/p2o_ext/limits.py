@@ -1,0 +1,7 @@
+"""Bounds on what a model may ask for, far above real models. docs/model-files.md lists them."""
+
+PROGRAM_BYTES = 256 * 2**20
+OPS = 200_000
+NESTING = 32
+RANK = 16
+ONNX_NODES = 1_000_000
