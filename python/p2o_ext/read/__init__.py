@@ -1,0 +1,1 @@
+"""From a model's files to a Program and its lazily read weights."""

@@ -1,0 +1,60 @@
+"""Open a saved model: its program, and its weights checked against it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from p2o_ext import limits
+from p2o_ext.errors import ExportError, quoted
+from p2o_ext.read import legacy, locate, pir, weights
+from p2o_ext.read.program import Json, Program, TensorType
+from p2o_ext.read.weights import Weight
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    path: Path  # Of the program.
+    document: Json  # The program in model.json's form.
+    program: Program
+    weights: dict[str, Weight]
+    notes: list[str]
+
+    @property
+    def files(self) -> set[Path]:
+        return {self.path, *(weight.path for weight in self.weights.values())}
+
+
+def open_model(
+    given: Path, params_file: Path | None, scratch: Path, slot_order: legacy.SlotOrder
+) -> SavedModel:
+    path, notes = locate.find_program(given)
+    if (size := path.stat().st_size) > limits.PROGRAM_BYTES:
+        raise ExportError(
+            f"{path} has {size:,} bytes, and the limit for a program is {limits.PROGRAM_BYTES:,}. "
+            "Check that it is the model's graph, and save large constants as weights."
+        )
+    if locate.is_legacy(path):
+        document, names = legacy.translate(path, scratch, slot_order)
+        program = pir.parse(document, path)
+    else:
+        document = pir.load_document(path, shown_as=path)
+        program = pir.parse(document, path)
+        names = list(program.parameters.values())
+    if unsaved := set(program.parameters.values()) - set(names):
+        raise ExportError(f"{path} is damaged: it never saves weight {quoted(min(unsaved))}.")
+
+    found = _index_weights(path, params_file, sorted(set(names)))
+    for var, name in program.parameters.items():
+        assert isinstance(var.type, TensorType)
+        weights.check_types(found, {name: var.type})
+    return SavedModel(path, document, program, found, notes)
+
+
+def _index_weights(program: Path, params_file: Path | None, names: list[str]) -> dict[str, Weight]:
+    if params_file is None and not names:
+        return {}
+    source = params_file or locate.find_weights(program, names)
+    if isinstance(source, Path):
+        return weights.index_file(source, names)
+    return {name: weights.index_file(path, [name])[name] for name, path in source.items()}

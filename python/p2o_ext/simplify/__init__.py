@@ -1,0 +1,16 @@
+"""Rewrites that leave a Program with only live ops, none of which changes a value in place."""
+
+from p2o_ext.read.program import Program
+from p2o_ext.simplify.dead_ops import remove_dead_ops
+from p2o_ext.simplify.in_place import remove_in_place_ops
+from p2o_ext.simplify.legacy_branches import merge_legacy_branches
+
+__all__ = ["simplify"]
+
+
+def simplify(program: Program) -> list[str]:
+    """Rewrite `program` in place. Returns warnings."""
+    merge_legacy_branches(program.body)
+    warnings = remove_in_place_ops(program)
+    remove_dead_ops(program.body)
+    return warnings

@@ -1,0 +1,168 @@
+"""Start the worker, send it jobs, and survive its death."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import IO, Any
+
+from p2o_ext.errors import ExportError
+
+TIMEOUT_VARIABLE = "P2O_EXT_WORKER_TIMEOUT"
+_DEFAULT_TIMEOUT = 60.0
+#: Signals by which the job itself ends the worker. Any other came from outside.
+_CRASHES = {signal.SIGABRT, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS, signal.SIGILL}
+_NOISE = re.compile(r"Start parsing|Use opset_|There are unsupported|WARNING: Logging|I\d{4} |-*$")
+_SERVER = Path(__file__).with_name("server.py")
+
+
+class JobFailed(Exception):
+    """The job raised an exception or crashed the worker."""
+
+
+class _Killed(Exception):
+    pass
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._log: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in stop)
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", str(_SERVER), json.dumps(list(map(str, sys.path)))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            bufsize=0,
+            start_new_session=True,  # Ctrl-C is for the caller, who then stops the worker.
+        )
+        assert self._child.stdin
+        assert self._child.stdout
+        self._requests, self._replies = self._child.stdin, self._child.stdout
+
+    def ask(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
+        self._log.seek(0)  # The worker shares this position.
+        self._log.truncate()
+        try:
+            self._requests.write(json.dumps(request).encode() + b"\n")
+        except BrokenPipeError:
+            raise _Killed from None
+        deadline, line = time.monotonic() + timeout, b""
+        waiting = select.poll()
+        waiting.register(self._replies, select.POLLIN)
+        while not line.endswith(b"\n"):
+            if not waiting.poll(max(deadline - time.monotonic(), 0) * 1000):
+                raise ExportError(
+                    f"The Paddle worker process did not answer in {timeout:g} s and was stopped. "
+                    f"Export again; on a slow machine, set {TIMEOUT_VARIABLE} to more seconds."
+                )
+            if not (part := self._replies.read(1 << 16)):
+                raise self._death()
+            line += part
+        reply: dict[str, Any] = json.loads(line)
+        return reply
+
+    def _death(self) -> Exception:
+        status = self._child.wait()
+        if status < 0 and -status not in _CRASHES:
+            return _Killed()
+        ending = signal.Signals(-status).name if status < 0 else f"exit status {status}"
+        return JobFailed(f"{self.complaint() or 'it crashed'} ({ending})")
+
+    def complaint(self) -> str:
+        """What the last job logged, without progress lines."""
+        self._log.seek(0)
+        text = self._log.read(1 << 16).decode(errors="replace")
+        lines = (re.sub(r"^(\[[\w ]+\]\s*)+", "", line).strip() for line in text.splitlines())
+        return " ".join(line for line in lines if not _NOISE.match(line))[:600]
+
+    def stop(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        self.let_go()
+
+    def let_go(self) -> None:
+        for stream in (self._requests, self._replies, self._log):
+            stream.close()
+
+
+class Worker:
+    """One worker process, started at the first job and shared by all threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: _Process | None = None
+
+    def run(self, job: str, *, patience: float = 1, **arguments: Any) -> Any:
+        """`patience` multiplies the time limit, for jobs that run a whole model."""
+        request = {"job": job, "arguments": arguments, "folder": _current_folder()}
+        timeout = patience * _timeout()
+        with self._lock:
+            # A worker that was killed, perhaps long ago while idle, gets one replacement.
+            for _ in range(2):
+                try:
+                    reply = self._ask(request, timeout)
+                except _Killed:
+                    continue
+                if "broken" in reply:
+                    raise ExportError(
+                        f"Paddle or paddle2onnx cannot be loaded: {reply['broken']}. "
+                        "Reinstall p2o_ext's dependencies."
+                    )
+                if "error" in reply:
+                    raise JobFailed(reply["error"])
+                return reply["result"]
+        raise ExportError(
+            "The Paddle worker process was killed twice, perhaps for lack of memory. Export again."
+        )
+
+    def _ask(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
+        try:
+            self._process = self._process or _Process()
+            return self._process.ask(request, timeout)
+        except BaseException:
+            self.stop()  # Its late reply would be taken for that of the next job.
+            raise
+
+    def stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.stop()
+
+    def forget(self) -> None:
+        """After a fork: the process belongs to the parent."""
+        if self._process:
+            self._process.let_go()
+        self._lock, self._process = threading.Lock(), None
+
+
+def _current_folder() -> str:
+    try:
+        return str(Path.cwd())
+    except FileNotFoundError:
+        return "/"
+
+
+def _timeout() -> float:
+    text = os.environ.get(TIMEOUT_VARIABLE, str(_DEFAULT_TIMEOUT))
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds <= 1e5:
+        raise ExportError(f"{TIMEOUT_VARIABLE} is {text!r}; set it to seconds, up to 100000.")
+    return seconds
+
+
+shared_worker = Worker()
+atexit.register(shared_worker.stop)
+os.register_at_fork(after_in_child=shared_worker.forget)

@@ -1,0 +1,1 @@
+"""What runs inside the worker. Nothing else imports these modules, or Paddle."""

@@ -1,0 +1,56 @@
+"""The worker's main program: one JSON request a line in, one JSON reply a line out.
+
+A job is the `run` function of a module in jobs/. The worker ends when its input closes.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import re
+import resource
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+
+def _skip_package_init() -> None:
+    """Make the jobs importable without p2o_ext's __init__, which loads onnx."""
+    package = types.ModuleType("p2o_ext")
+    package.__path__ = [str(Path(__file__).parents[1])]
+    sys.modules["p2o_ext"] = package
+
+
+def _summary(error: Exception) -> str:
+    """Paddle's messages carry a C++ stack and source places, which say nothing to a user."""
+    text = str(error).rpartition("Error Message Summary:")[2]
+    text = re.sub(r"\(at \S+:\d+\)|-{5,}", "", text)
+    return " ".join(text.split())[:600] or type(error).__name__
+
+
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        os.chdir(request["folder"])
+        job = importlib.import_module(f"p2o_ext.worker.jobs.{request['job']}")
+        return {"result": job.run(**request["arguments"])}
+    except ImportError as error:
+        return {"broken": _summary(error)}
+    except Exception as error:
+        return {"error": _summary(error)}
+
+
+def main() -> None:
+    sys.path[:] = json.loads(sys.argv[1])
+    _skip_package_init()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # The libraries print to both streams.
+    for line in sys.stdin:
+        print(json.dumps(_answer(json.loads(line))), file=replies, flush=True)
+    os._exit(0)  # Skip Paddle's slow teardown.
+
+
+if __name__ == "__main__":
+    main()
