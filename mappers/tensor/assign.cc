@@ -1,0 +1,19 @@
+#include "core/mapper.h"
+
+namespace p2o {
+namespace {
+
+class Assign final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override { Output("out", Input("x")); }
+
+ private:
+  const Ignored device_ = Ignore("dst_place_type", "an ONNX graph has no devices");
+};
+P2O_MAPPER(Assign, Signature({"assign", "share_data", "memcpy", "memcpy_d2h", "memcpy_h2d"}, {"x"},
+                             {"out"}));
+
+}  // namespace
+}  // namespace p2o

@@ -1,0 +1,1 @@
+"""From the emitted nodes to a checked ONNX file."""

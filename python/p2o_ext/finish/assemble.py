@@ -1,0 +1,68 @@
+"""Put the emitted nodes together as a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
+
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.value import Value
+
+#: The first IR version in which initializers need not be inputs. Old runtimes refuse new ones.
+_LOWEST_IR_VERSION = 4
+_CUSTOM_DOMAIN_VERSION = 1
+
+
+def assemble(
+    emitter: Emitter,
+    inputs: Mapping[str, Value],
+    outputs: Mapping[str, Value],
+    axis_names: Mapping[str, str],
+) -> ir.Model:
+    """`axis_names` gives the symbols that the file may show; other unknown sizes stay unnamed."""
+    for name, end in (*inputs.items(), *outputs.items()):
+        end.name = name
+    graph = ir.Graph(
+        list(inputs.values()),
+        list(outputs.values()),
+        nodes=emitter.nodes,
+        name="main",
+        opset_imports={"": emitter.opset},
+    )
+    needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", emitter.opset)])
+    model = ir.Model(graph, ir_version=max(needed, _LOWEST_IR_VERSION))
+    RemoveUnusedNodesPass()(model)
+    for node in graph.all_nodes():
+        graph.opset_imports.setdefault(node.domain, _CUSTOM_DOMAIN_VERSION)
+    for value in _values(graph):
+        if isinstance(value, Value) and value.dims is not None:
+            value.shape = ir.Shape(
+                [axis_names.get(n) if isinstance(n, str) else n for n in value.dims]
+            )
+    collect_initializers(model)
+    return model
+
+
+def collect_initializers(model: ir.Model) -> None:
+    """Make the constants that nodes read, and no others, the main graph's initializers."""
+    graph = model.graph
+    graph.initializers.clear()
+    constants = dict.fromkeys(value for value in _values(graph) if value.const_value is not None)
+    taken = {value.name for value in (*graph.inputs, *graph.outputs)}
+    for value in constants:
+        while value.name in taken or not value.name:
+            value.name = f"{value.name}_"
+        taken.add(value.name)
+        graph.register_initializer(value)
+    NameFixPass()(model)
+
+
+def _values(graph: ir.Graph) -> Iterator[ir.Value]:
+    for part in (graph, *graph.subgraphs()):
+        yield from part.inputs
+        for node in part:
+            yield from filter(None, node.inputs)
+            yield from node.outputs

@@ -1,0 +1,1 @@
+"""The walk that turns each op of a Program into ONNX nodes."""

@@ -1,0 +1,50 @@
+"""What a Paddle value stands for during the walk."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from p2o_ext._core import Unsupported
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.sizes import fixed
+from p2o_ext.graph.value import Value
+from p2o_ext.lower.tensor_array import TensorArray
+from p2o_ext.read.program import ArrayType, ListType, TensorType, Type
+
+Operand = Value | list[Value] | None
+Bound = Operand | TensorArray
+
+
+def tensor(bound: Bound) -> Value:
+    if not isinstance(bound, Value):
+        raise Unsupported("it has a list, an array or nothing where a tensor is expected")
+    return bound
+
+
+def without_arrays(operands: list[Bound]) -> list[Operand]:
+    plain = [operand for operand in operands if not isinstance(operand, TensorArray)]
+    if len(plain) < len(operands):
+        raise Unsupported("it is applied to a tensor array")
+    return plain
+
+
+def placeholder(emitter: Emitter, declared: Type) -> Bound:
+    """A value that no node computes yet, of the type that the file declares."""
+    if isinstance(declared, TensorType):
+        return Value(declared.dtype, emitter.symbols.fill(declared.shape))
+    if isinstance(declared, ListType):
+        items = [placeholder(emitter, item) for item in declared.items]
+        return [item for item in items if isinstance(item, Value)]
+    if isinstance(declared, ArrayType):
+        return TensorArray.placeholder(emitter, declared.element)
+    return None
+
+
+def with_declared_rank(emitter: Emitter, value: Value, declared: TensorType) -> Value:
+    """Paddle's versions and ops disagree on whether a single number is 0-D or 1-D."""
+    shape = fixed(value.dims)
+    if shape is None or math.prod(shape) != 1 or len(shape) == len(declared.shape):
+        return value
+    return emitter.op("Reshape", value, emitter.constant(np.ones(len(declared.shape), np.int64)))

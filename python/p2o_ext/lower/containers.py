@@ -1,0 +1,81 @@
+"""The ops on lists and tensor arrays, which the walk converts itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from onnx_ir import DataType
+
+from p2o_ext._core import Unsupported
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.value import Value
+from p2o_ext.lower.bound import Bound, tensor
+from p2o_ext.lower.tensor_array import TensorArray
+from p2o_ext.read.program import ArrayType, Op
+
+Convert = Callable[[Emitter, Op, list[Bound]], list[Bound]]
+
+
+def _list(bound: Bound) -> list[Value]:
+    if not isinstance(bound, list):
+        raise Unsupported("its operand is not a list of tensors")
+    return bound
+
+
+def _array(bound: Bound) -> TensorArray:
+    if not isinstance(bound, TensorArray):
+        raise Unsupported("its operand is not a tensor array")
+    return bound
+
+
+def _index(bound: Bound) -> Value:
+    """Slices give their bounds as a tensor or as a list of one."""
+    return tensor(bound[0] if isinstance(bound, list) and len(bound) == 1 else bound)
+
+
+def _create(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+    declared = op.results[0].type
+    if not isinstance(declared, ArrayType):
+        raise Unsupported("the dtype of its elements is unknown")
+    return [TensorArray(emitter, declared.element)]
+
+
+def _to_tensor(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+    array, axis, stack = _array(operands[0]), op.attributes["axis"], op.attributes["use_stack"]
+    whole = array.concatenated(axis, stack)
+    if isinstance(array.content, tuple) and array.content:
+        at = emitter.constant(np.array([axis % len(whole.dims or (1,))], np.int64))
+        one = emitter.constant(np.ones(1, np.int64))
+        shapes = [emitter.op("Concat", emitter.op("Shape", x), one, axis=0) for x in array.content]
+        sizes = emitter.op("Concat", *(emitter.op("Gather", shape, at) for shape in shapes), axis=0)
+    else:
+        sizes = array.sizes_along(axis)
+    return [whole, emitter.op("Cast", sizes, to=int(DataType.INT32))]
+
+
+def _pop(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+    array, at = _array(operands[0]), emitter.constant(np.array(op.attributes["index"], np.int64))
+    return [array.without(at), array.read(at)]
+
+
+def _read(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+    return [_array(operands[0]).read(_index(operands[1]))]
+
+
+LIST_OPS: dict[str, Convert] = {
+    "builtin.combine": lambda _, op, xs: [list(map(tensor, xs))],
+    "builtin.split": lambda _, op, xs: list(_list(xs[0])),
+    "builtin.slice": lambda _, op, xs: [_list(xs[0])[op.attributes["index"]]],
+}
+ARRAY_OPS: dict[str, Convert] = {
+    "create_array": _create,
+    "array_length": lambda _, op, xs: [_array(xs[0]).length()],
+    "array_write": lambda _, op, xs: [_array(xs[0]).write(_index(xs[2]), tensor(xs[1]))],
+    "array_read": _read,
+    "array_pop": _pop,
+    "array_to_tensor": _to_tensor,
+    "assign_array": lambda _, op, xs: [_array(xs[0])],
+    "slice_array": lambda _, op, xs: [_array(xs[0]).slice(_index(xs[1]), _index(xs[2]))],
+    "slice_array_dense": _read,
+}

@@ -1,0 +1,115 @@
+"""The conversion rules that users register."""
+
+from __future__ import annotations
+
+import difflib
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from p2o_ext import _core
+from p2o_ext.errors import OptionError
+from p2o_ext.lower import audit, containers, control_flow
+from p2o_ext.options import check_opset
+
+_lock = threading.Lock()
+_registered: list[Rule] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """One rung of a user's ladder for an op. Calling it calls the decorated function."""
+
+    op: str
+    opset: int
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    function: Callable[..., Any]
+
+    def __call__(self, *arguments: Any, **attributes: Any) -> Any:
+        return self.function(*arguments, **attributes)
+
+    def __str__(self) -> str:
+        name = getattr(self.function, "__qualname__", type(self.function).__name__)
+        return f"the rule {name} (for {self.op}, from opset {self.opset})"
+
+    def remove(self) -> None:
+        """Unregister this rung. Whatever it replaced applies again."""
+        with _lock:
+            if self in _registered:
+                _registered.remove(self)
+
+
+def register_mapper(
+    op: str,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    opset: int = 7,
+    replace: bool = False,
+) -> Callable[[Callable[..., Any]], Rule]:
+    """Decorate `rule(g, *inputs, **attributes)` to convert the Paddle op `op` from `opset` up.
+
+    `inputs` and `outputs` list a custom op's slots in their declared order, which a legacy model
+    does not record. `replace` allows overriding a built-in rule, or an earlier one of this opset.
+    """
+    if not isinstance(op, str) or not op:
+        raise OptionError('register_mapper takes the op\'s name: @register_mapper("my_op").')
+    check_opset(opset)
+    for slots in (inputs, outputs):
+        if slots is not None and (isinstance(slots, str) or len(set(slots)) < len(slots)):
+            raise OptionError(f"The slots of {op} must be a list of distinct names, not {slots!r}.")
+    name = op.removeprefix("pd_op.").removeprefix("custom_op.")
+    if name in (*control_flow.OPS, *containers.LIST_OPS, *containers.ARRAY_OPS):
+        raise OptionError(f"{name} is part of the program's structure, and takes no rule.")
+
+    def register(function: Callable[..., Any]) -> Rule:
+        if isinstance(function, Rule):  # Stacked decorators.
+            function = function.function
+        rule = Rule(name, opset, tuple(inputs or ()), tuple(outputs or ()), function)
+        with _lock:
+            if not replace:
+                _refuse_clash(rule)
+            _registered.append(rule)
+        return rule
+
+    return register
+
+
+def _refuse_clash(rule: Rule) -> None:
+    if rule.op in _core.table() or rule.op in audit.audited_ops():
+        raise OptionError(f"{rule.op} has a built-in rule. Pass replace=True to override it.")
+    for other in _registered:
+        if (other.op, other.opset) == (rule.op, rule.opset):
+            raise OptionError(f"There is already {other}. Remove it, or pass replace=True.")
+
+
+class Rules:
+    """The rules of one export: those registered when it began."""
+
+    def __init__(self) -> None:
+        with _lock:
+            latest = {(rule.op, rule.opset): rule for rule in _registered}
+        self._ladders: dict[str, list[Rule]] = {}
+        for rule in sorted(latest.values(), key=lambda rule: -rule.opset):
+            self._ladders.setdefault(rule.op, []).append(rule)
+
+    def ladder(self, op: str) -> list[Rule]:
+        """Highest rung first."""
+        return self._ladders.get(op, [])
+
+    def slot_order(self, op: str) -> tuple[Sequence[str], Sequence[str]] | None:
+        for rule in self.ladder(op):
+            if rule.inputs or rule.outputs:
+                return rule.inputs, rule.outputs
+        if entry := _core.table().get(op):
+            return entry.inputs, entry.outputs
+        return ((), ()) if self.ladder(op) else None
+
+    def near_miss(self, op: str, in_model: Iterable[str]) -> str | None:
+        """The name of a rule that matches no op of the model, but looks like `op`."""
+        idle: Mapping[str, str] = {
+            name.lower(): name for name in set(self._ladders) - set(in_model)
+        }
+        close = difflib.get_close_matches(op.lower(), sorted(idle), n=1, cutoff=0.7)
+        return idle[close[0]] if close else None

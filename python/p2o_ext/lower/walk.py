@@ -1,0 +1,199 @@
+"""Walk a program, converting each op with the first source that has a rule for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx_ir as ir
+
+from p2o_ext import _core
+from p2o_ext._core import Unsupported
+from p2o_ext.errors import ExportError
+from p2o_ext.graph import subgraphs
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.folding import MOST_ELEMENTS_IN_MEMORY
+from p2o_ext.graph.value import Value
+from p2o_ext.lower import audit, containers, control_flow
+from p2o_ext.lower.bound import Bound, Operand, placeholder, without_arrays
+from p2o_ext.lower.host import Host, UnknownOp
+from p2o_ext.lower.rule_builder import BrokenRule, apply_rule
+from p2o_ext.lower.rules import Rules
+from p2o_ext.lower.tensor_array import TensorArray
+from p2o_ext.options import HIGHEST_OPSET
+from p2o_ext.read.model import SavedModel
+from p2o_ext.read.program import Block, ListType, Op, TensorType, Type, Var
+from p2o_ext.results import Blocker
+
+#: Who converted an op ("user", "table" or "host"), and on which rung.
+Source = tuple[str, int | None]
+
+
+def result_name(op: Op, position: int, item: int | None = None) -> str:
+    """The ONNX name of an op's result, or of one item of a result that is a list."""
+    return f"{op.label}:{position}" if item is None else f"{op.label}:{position}.{item}"
+
+
+class Walk:
+    def __init__(
+        self,
+        model: SavedModel,
+        emitter: Emitter,
+        rules: Rules,
+        scratch: Path,
+        on_op: Callable[[], object],
+    ) -> None:
+        self.sources: dict[Op, Source] = {}
+        self.blockers: dict[Op, Blocker] = {}
+        #: The first exception that a user's rule raised.
+        self.cause: BaseException | None = None
+        self._model, self._emitter, self._rules, self._on_op = model, emitter, rules, on_op
+        self._table = _core.table()
+        self._host = Host(emitter, model.program.version, scratch)
+        self._control_flow = control_flow.ControlFlow(emitter, self.block)
+        self._bound: dict[Var, Bound] = {}
+        self._weights: dict[str, Value] = {}
+        body = model.program.body
+        self._op_names = {op.name for op in body.all_ops()}
+        self._used: set[Var | None] = set(body.yields)
+        for op in body.all_ops():
+            self._used.update(op.operands, *(block.yields for block in op.blocks))
+
+    def block(self, block: Block, arguments: Sequence[Bound]) -> list[Bound]:
+        emitter = self._emitter
+        outer = emitter.op_name, emitter.label
+        self._bound.update(zip(block.arguments, arguments, strict=True))
+        try:
+            for op in block.ops:
+                emitter.op_name, emitter.label = op.name, op.label
+                self._bound.update(zip(op.results, self._op(op), strict=True))
+        finally:
+            emitter.op_name, emitter.label = outer
+        return [self._lookup(var) for var in block.yields]
+
+    def _lookup(self, var: Var | None) -> Bound:
+        name = self._model.program.parameters.get(var) if var else None
+        if name is None:
+            return self._bound.get(var) if var else None
+        if name not in self._weights:
+            weight = self._model.weights[name]
+            tensor: ir.TensorProtocol = ir.LazyTensor(
+                lambda: ir.tensor(weight.read()), weight.dtype, ir.Shape(weight.shape)
+            )
+            if weight.size <= MOST_ELEMENTS_IN_MEMORY:
+                tensor = ir.tensor(weight.read())
+            self._weights[name] = self._emitter.weight(tensor, name)
+        return self._weights[name]
+
+    def _op(self, op: Op) -> list[Bound]:
+        """An op that fails gets placeholders as results, so that the walk finds every blocker."""
+        operands = list(map(self._lookup, op.operands))
+        if op not in self.sources and op not in self.blockers:
+            self._on_op()
+        first_node = len(self._emitter.nodes)
+        try:
+            results, self.sources[op] = self._convert(op, operands)
+        except (Unsupported, BrokenRule) as error:
+            self.sources.pop(op, None)
+            self.blockers[op] = self._blocker(op, operands, error)
+            return [placeholder(self._emitter, var.type) for var in op.results]
+        self.blockers.pop(op, None)
+        made = set(self._emitter.nodes[first_node:])
+        for position, (result, var) in enumerate(zip(results, op.results, strict=True)):
+            self._annotate(op, position, result, var.type, made)
+        return results
+
+    def _annotate(
+        self, op: Op, position: int, result: Bound, declared: Type, made: set[ir.Node]
+    ) -> None:
+        types = declared.items if isinstance(declared, ListType) else (declared,)
+        values = result if isinstance(result, list) else [result]
+        for item, (value, expected) in enumerate(zip(values, types, strict=False)):
+            if not isinstance(value, Value) or value.producer() not in made:
+                continue
+            value.name = result_name(op, position, item if isinstance(result, list) else None)
+            # Declared sizes are too often wrong to be trusted. A branch's rank may really vary.
+            if value.dims is None and isinstance(expected, TensorType) and not op.blocks:
+                value.dims = self._emitter.symbols.fill([None] * len(expected.shape))
+
+    def _convert(self, op: Op, operands: list[Bound]) -> tuple[list[Bound], Source]:
+        used = [var in self._used for var in op.results]
+        try:
+            with self._emitter.atomically():
+                made, source = self._by_first_source(op, operands, used)
+                results = [*made, *[None] * len(op.results)][: len(op.results)]
+                for position, result in enumerate(results):
+                    if used[position] and result is None and op.name != "unsaved_state":
+                        raise Unsupported(
+                            f"the model reads its result {position}, which is not converted"
+                        )
+                return results, source
+        except (ExportError, Unsupported, BrokenRule, OSError):
+            raise
+        except Exception as error:
+            raise Unsupported(
+                f"its operands or attributes are not valid ({error!r:.200})"
+            ) from error
+
+    def _by_first_source(
+        self, op: Op, operands: list[Bound], used: list[bool]
+    ) -> tuple[Sequence[Bound], Source]:
+        emitter = self._emitter
+        if not op.is_custom:
+            if op.name in control_flow.OPS:
+                return self._control_flow.convert(op, operands), ("table", subgraphs.LOWEST_OPSET)
+            if convert := containers.LIST_OPS.get(op.name) or containers.ARRAY_OPS.get(op.name):
+                return convert(emitter, op, operands), ("table", None)
+            if op.name == "assign" and isinstance(operands[0], TensorArray):
+                return operands, ("table", None)
+            if op.name == "unsaved_state":
+                return [None], ("table", None)
+        plain = without_arrays(operands)
+        if ladder := [rule for rule in self._rules.ladder(op.name) if rule.opset <= emitter.opset]:
+            for rule in ladder:
+                try:
+                    with emitter.atomically():
+                        return apply_rule(emitter, rule, op, plain), ("user", rule.opset)
+                except Unsupported:
+                    if rule is ladder[-1]:
+                        raise
+        if op.name in self._table:
+            results, rung = _core.lower(emitter, op.name, plain, op.attributes, used)
+            return results, ("table", rung)
+        return self._by_host(op, plain, used), ("host", None)
+
+    def _by_host(self, op: Op, operands: list[Operand], used: list[bool]) -> list[Operand]:
+        audit.refuse_known_faults(op, operands, self._emitter.opset)
+        return self._host.convert(op, operands, used)
+
+    def _blocker(self, op: Op, operands: list[Bound], error: Exception) -> Blocker:
+        reason = str(error)
+        if isinstance(error, BrokenRule):
+            self.cause = self.cause or error.__cause__
+            return Blocker(op.name, op.label, reason, None)
+        if isinstance(error, UnknownOp):
+            if ladder := self._rules.ladder(op.name):
+                reason = f"its lowest rung is {ladder[-1]}"
+            elif similar := self._rules.near_miss(op.name, self._op_names):
+                reason += f". A rule is registered for '{similar}': was it meant for '{op.name}'?"
+        return Blocker(op.name, op.label, reason, self._lowest_opset(op, operands))
+
+    def _lowest_opset(self, op: Op, operands: list[Bound]) -> int | None:
+        """The lowest opset above the target's at which the op converts."""
+        emitter, target = self._emitter, self._emitter.target
+        if op.blocks:  # The ops inside report their own needs.
+            is_ruled_out = {"if": "If", "while": "Loop"}.get(op.name, "") in target.lacks
+            too_low = target.opset < subgraphs.LOWEST_OPSET and not is_ruled_out
+            return subgraphs.LOWEST_OPSET if too_low else None
+        for opset in range(target.opset + 1, HIGHEST_OPSET + 1):
+            mark, emitter.target = emitter.mark(), replace(target, opset=opset)
+            try:
+                self._convert(op, operands)
+            except (Unsupported, BrokenRule):
+                continue
+            finally:
+                emitter.rewind(mark)
+                emitter.target = target
+            return opset
+        return None

@@ -1,0 +1,39 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("GLOG_minloglevel", "2")
+
+import itertools
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("onnxbase")
+
+from onnxbase import Case  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def op_case(tmp_path):
+    """Makes Cases, each in a folder of its own."""
+    numbers = itertools.count()
+    return lambda *args, **kwargs: Case(tmp_path / f"case{next(numbers)}", *args, **kwargs)
