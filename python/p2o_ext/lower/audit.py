@@ -1,4 +1,19 @@
-"""What the audit of the host found: which ops it gets right, and which forms it does not."""
+"""What the audit of the host found: which ops it gets right, and which forms it does not.
+
+Each file of host_ops/ has one table for each op of a family that is left to paddle2onnx:
+
+    [erf]
+    opset = 9                       # The lowest at which the audit's rows pass.
+    dtypes = ["float32"]            # Optional: those that the first operand may have.
+    limits = "..."                  # Optional: for the support table.
+    [[erf.refuse]]                  # Optional: a form that the host gets wrong.
+    reason = "..."
+    attributes = { name = [1, 2] }  # The conditions, each optional, must all hold:
+    operand = 0                     # whose dtype and rank are meant, the first by default
+    dtypes = ["int64"]
+    ranks = [0]
+    below_opset = 13
+"""
 
 from __future__ import annotations
 
@@ -8,15 +23,73 @@ from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
+from p2o_ext._core import Unsupported
+from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import Operand
+from p2o_ext.read import dtypes
 from p2o_ext.read.program import Op
+
+Entry = dict[str, Any]
+
+_QUANTISED = (
+    "int8 quantised models are not supported; export the float model, and quantise the ONNX file"
+)
+_QUANTISING_OPS = (
+    *("quantize_linear", "dequantize_linear", "dequantize_abs_max", "dequantize_log"),
+    *("fake_quantize_", "fake_dequantize_", "fake_channel_wise_", "moving_average_abs_max_scale"),
+    *("weight_quantize", "weight_dequantize", "weight_only_linear", "llm_int8_linear"),
+)
 
 
 @functools.cache
-def audited_ops() -> dict[str, dict[str, Any]]:
-    """A Paddle op that is left to the host -> its entry in host_ops.toml."""
-    return tomllib.loads(files(__package__).joinpath("host_ops.toml").read_text())
+def audited_ops() -> dict[str, Entry]:
+    """A Paddle op that is left to the host -> its entry, with all its limits under "limits"."""
+    entries: dict[str, Entry] = {}
+    for family in files(__package__).joinpath("host_ops").iterdir():
+        if family.name.endswith(".toml"):
+            entries |= tomllib.loads(family.read_text())
+    return {name: entry | {"limits": _limits(entry)} for name, entry in sorted(entries.items())}
 
 
 def refuse_known_faults(op: Op, operands: Sequence[Operand], opset: int) -> None:
     """Raise Unsupported for a form of the op that the host gets wrong."""
+    if op.is_custom:
+        return
+    if op.name.startswith(_QUANTISING_OPS):
+        raise Unsupported(_QUANTISED)
+    if (entry := audited_ops().get(op.name)) is None:
+        return
+    if opset < entry["opset"]:
+        raise Unsupported(f"paddle2onnx converts it only from opset {entry['opset']}")
+    for value in _tensors(operands, 0) if "dtypes" in entry else ():
+        if (dtype := dtypes.NAME[value.element]) not in entry["dtypes"]:
+            allowed = " or ".join(entry["dtypes"])
+            raise Unsupported(f"it is not converted for {dtype}; cast its operand to {allowed}")
+    for form in entry.get("refuse", ()):
+        if _has_form(op, operands, opset, form):
+            raise Unsupported(form["reason"])
+
+
+def _limits(entry: Entry) -> str:
+    parts = [entry.get("limits"), *(form["reason"] for form in entry.get("refuse", ()))]
+    if "dtypes" in entry:
+        parts.append(f"only {', '.join(entry['dtypes'])}")
+    return "; ".join(dict.fromkeys(filter(None, parts)))
+
+
+def _tensors(operands: Sequence[Operand], position: int) -> list[Value]:
+    operand = operands[position] if position < len(operands) else None
+    return [] if operand is None else operand if isinstance(operand, list) else [operand]
+
+
+def _has_form(op: Op, operands: Sequence[Operand], opset: int, form: Entry) -> bool:
+    values = _tensors(operands, form.get("operand", 0))
+    found: dict[str, list[Any]] = {
+        "dtypes": [dtypes.NAME[value.element] for value in values],
+        "ranks": [len(value.dims) for value in values if value.dims is not None],
+    }
+    return (
+        opset < form.get("below_opset", opset + 1)
+        and all(op.attributes.get(key) in bad for key, bad in form.get("attributes", {}).items())
+        and all(set(seen) & set(form[key]) for key, seen in found.items() if key in form)
+    )
