@@ -30,8 +30,8 @@ using Attributes = std::vector<Attribute>;
 class Graph {
  public:
   using Branch = std::function<Values()>;
-  // Returns whether to go on, then the next carried values. It may be called again, with looser
-  // shapes, so it must not keep state.
+  // Returns whether to go on, the next carried values, then any values to stack along a new first
+  // axis. It may be called again, with looser shapes, so it must not keep state.
   using LoopBody = std::function<Values(const Value& iteration, const Values& carried)>;
 
   virtual ~Graph() = default;
@@ -47,7 +47,8 @@ class Graph {
   virtual Value Constant(DType dtype, const Ints& shape, const Ints& elements) = 0;
   virtual Value Constant(DType dtype, const Ints& shape, const Floats& elements) = 0;
   virtual Values If(const Value& condition, const Branch& then, const Branch& otherwise) = 0;
-  // `trips` and `condition` are 0-D, and either may be absent. Returns the last carried values.
+  // `trips` and `condition` are 0-D, and either may be absent. Returns the last carried values,
+  // then the stacked ones, whose unknown sizes are undefined after zero trips.
   virtual Values Loop(const Value& trips, const Value& condition, const Values& initial,
                       const LoopBody& body) = 0;
   // Runs `emit`. If that throws, the nodes that it made are removed.

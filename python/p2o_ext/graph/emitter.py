@@ -35,6 +35,14 @@ class Target:
     #: Op types that a decomposition beats on this runtime.
     slow: frozenset[str] = frozenset()
 
+    def refusal(
+        self, op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr]
+    ) -> str | None:
+        """Why the graph may not contain such a node, if it may not."""
+        if op_type in self.lacks:
+            return f"it needs ONNX {op_type}, which {self.lacks[op_type]}"
+        return None
+
 
 @dataclass
 class _Scope:
@@ -166,8 +174,8 @@ class Emitter:
         domain: str = "",
     ) -> None:
         """Add a node whose output types the caller knows."""
-        if op_type in self.target.lacks:
-            raise Unsupported(f"it needs ONNX {op_type}, which {self.target.lacks[op_type]}")
+        if reason := self.target.refusal(op_type, inputs, attributes):
+            raise Unsupported(reason)
         self._node_count += 1
         if self._node_count > limits.ONNX_NODES:
             raise ExportError(

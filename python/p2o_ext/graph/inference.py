@@ -34,7 +34,9 @@ def schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
 def _attribute_types(op_type: str, opset: int) -> dict[str, ir.AttributeType]:
     found = schema(op_type, opset)
     declared = found.attributes if found else {}
-    return {name: ir.AttributeType(spec.type.value) for name, spec in declared.items()}
+    return {
+        name: ir.AttributeType[str(spec.type).rpartition(".")[2]] for name, spec in declared.items()
+    }
 
 
 def typed_attributes(op_type: str, opset: int, attributes: Mapping[str, Any]) -> list[ir.Attr]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from p2o_ext.graph.emitter import Emitter
 
 Branch = Callable[[], Sequence[Value]]
-#: (iteration, carried values) -> whether to go on, then the next carried values.
+#: (iteration, carried values) -> whether to go on, the next carried values, then any to stack.
 LoopBody = Callable[[Value, list[Value]], Sequence[Value]]
 #: A carried value's position -> its axes that change between iterations; None if its rank does.
 Varying = dict[int, set[int] | None]
@@ -73,7 +73,7 @@ def emit_loop(
             value.name = emitter.name("carried")
         with emitter.subgraph():
             go_on, *following = body(iteration, list(carried))
-            if _loosen(varying, shapes, carried, following):
+            if _loosen(varying, shapes, carried, following[: len(carried)]):
                 detach(emitter.nodes)
                 continue
             graph = ir.Graph(
@@ -83,9 +83,16 @@ def emit_loop(
                 name=emitter.name("body"),
             )
         outputs = [_new_value(emitter, *pair) for pair in zip(initial, shapes, strict=True)]
+        outputs += [_stacked(emitter, value) for value in following[len(carried) :]]
         start = condition or emitter.constant(np.array(True))
         _add(emitter, "Loop", [trips, start, *initial], {"body": graph}, outputs)
         return outputs
+
+
+def _stacked(emitter: Emitter, value: Value) -> Value:
+    """A size that is computed in the body is not that of the result after zero trips."""
+    sizes = [size if isinstance(size, int) else None for size in value.dims or ()]
+    return _new_value(emitter, value, None if value.dims is None else (None, *sizes))
 
 
 def _steady_dims(value: Value, changing: set[int] | None) -> tuple[Size | None, ...] | None:
