@@ -94,6 +94,10 @@ class Rules:
         for rule in sorted(latest.values(), key=lambda rule: -rule.opset):
             self._ladders.setdefault(rule.op, []).append(rule)
 
+    @property
+    def ops(self) -> list[str]:
+        return list(self._ladders)
+
     def ladder(self, op: str) -> list[Rule]:
         """Highest rung first."""
         return self._ladders.get(op, [])
