@@ -1,0 +1,19 @@
+#include "sampling/box_images.h"
+
+namespace p2o {
+
+Value ImageOfEachBox(const Value& boxes, const Value& boxes_num) {
+  Graph& g = boxes.graph();
+  if (!boxes_num || boxes_num.shape() == Ints{1}) return Full(g, {boxes.dim(0)}, DType::kInt64, 0);
+  // In float32, which counts exactly to 2^24 and has every kernel at every opset.
+  const Value counts = Reshape(Cast(boxes_num, DType::kFloat32), {-1});
+  const Value images = Iota(g, counts.dim(0), DType::kFloat32);
+  const Value is_later = Cast(Greater(images, Unsqueeze(images, {1})), DType::kFloat32);
+  const Value ends = Reduce("ReduceSum", (1 - is_later) * counts, {1}, true);
+  // A box's image is the number of images that end at or before it.
+  const Value is_past = Greater(Iota(g, boxes.dim(0), DType::kFloat32) + 1, ends);
+  const Value ones = Full(g, {1, counts.dim(0)}, DType::kFloat32, 1);
+  return Cast(Squeeze(MatMul(ones, Cast(is_past, DType::kFloat32)), {0}), DType::kInt64);
+}
+
+}  // namespace p2o
