@@ -44,13 +44,25 @@ class FullLike final : public Mapper {
   void Opset7() override {
     const std::string name = Attr<std::string>("dtype");
     const DType dtype = name.rfind("Undefined", 0) == 0 ? x_.dtype() : ParseDType(name);
-    Output("out", Filled(x_.dims(), dtype, Input("value")));
+    const Value fill = op_name() == "empty_like" ? g.Scalar(dtype, 0) : Input("value");
+    Output("out", Filled(x_.dims(), dtype, fill));
   }
 
  private:
   const Value x_ = Input("x");
 };
-P2O_MAPPER(FullLike, Signature({"full_like"}, {"x", "value"}, {"out"}));
+P2O_MAPPER(FullLike, Signature({"full_like", "empty_like"}, {"x", "value"}, {"out"}));
+
+class Fill final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const Value x = Input("x");
+    Output("out", Filled(x.dims(), x.dtype(), Input("value")));
+  }
+};
+P2O_MAPPER(Fill, Signature({"fill"}, {"x", "value"}, {"out"}));
 
 class FullBatchSizeLike final : public Mapper {
  public:
@@ -63,6 +75,16 @@ class FullBatchSizeLike final : public Mapper {
   }
 };
 P2O_MAPPER(FullBatchSizeLike, Signature({"full_batch_size_like"}, {"input"}, {"out"}));
+
+class Empty final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    Output("out", Full(g, InputDims("shape"), ParseDType(Attr<std::string>("dtype")), 0));
+  }
+};
+P2O_MAPPER(Empty, Signature({"empty"}, {"shape"}, {"out"}, "filled with zeros"));
 
 }  // namespace
 }  // namespace p2o

@@ -14,5 +14,16 @@ class Shape final : public Mapper {
 };
 P2O_MAPPER(Shape, Signature({"shape", "shape64"}, {"input"}, {"out"}));
 
+class Numel final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const Value count = g.Op("Size", {Input("x")});
+    Output("out", op_name() == "is_empty" ? Equal(count, 0) : count);
+  }
+};
+P2O_MAPPER(Numel, Signature({"numel", "is_empty"}, {"x"}, {"out"}));
+
 }  // namespace
 }  // namespace p2o

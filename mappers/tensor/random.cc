@@ -1,0 +1,109 @@
+// The ops that draw random numbers: from Paddle's distributions, with the runtime's generator.
+
+#include "core/mapper.h"
+
+namespace p2o {
+namespace {
+
+constexpr char kLimits[] = "the same distribution as Paddle's, but other numbers";
+
+// `type` is RandomNormal or RandomUniform. Their kernels make only float32 and float64.
+Value Draw(Graph& g, const std::string& type, const Dims& dims, DType dtype, int64_t seed = 0) {
+  const DType drawn = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
+  Attributes attributes = {{"dtype", static_cast<int>(drawn)}};
+  if (seed != 0) attributes.emplace_back("seed", static_cast<double>(seed));
+  const auto known = KnownInts(dims);
+  if (known && !known->empty()) {
+    attributes.emplace_back("shape", *known);
+    return g.Op(type, {}, attributes);
+  }
+  return g.Op(type + "Like", {Full(g, dims, drawn, 0)}, attributes);
+}
+
+class Gaussian final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const DType dtype = ParseDType(Attr<std::string>("dtype"));
+    const Value unit = Draw(g, "RandomNormal", InputDims("shape"), dtype, Attr<int64_t>("seed"));
+    Output("out", Cast(unit * Attr<double>("std") + Attr<double>("mean"), dtype));
+  }
+};
+P2O_MAPPER(Gaussian, Signature({"gaussian"}, {"shape"}, {"out"}, kLimits));
+
+class Uniform final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const DType dtype = ParseDType(Attr<std::string>("dtype"));
+    const Value unit = Draw(g, "RandomUniform", InputDims("shape"), dtype, Attr<int64_t>("seed"));
+    const Value low = Cast(Reshape(Input("min"), {}), unit.dtype());
+    const Value high = Cast(Reshape(Input("max"), {}), unit.dtype());
+    Output("out", Cast(unit * (high - low) + low, dtype));
+  }
+};
+P2O_MAPPER(Uniform, Signature({"uniform"}, {"shape", "min", "max"}, {"out"}, kLimits));
+
+class Randint final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const Dim low = Attr<int64_t>("low"), choices = Attr<int64_t>("high") - low;
+    const Value unit =
+        Draw(g, "RandomUniform", InputDims("shape"), DType::kFloat64, Attr<int64_t>("seed", 0));
+    const Value drawn = Minimum(Cast(unit * choices, DType::kInt64), choices - 1) + low;
+    Output("out", Cast(drawn, ParseDType(Attr<std::string>("dtype"))));
+  }
+};
+P2O_MAPPER(Randint, Signature({"randint"}, {"shape"}, {"out"}, kLimits));
+
+class Bernoulli final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const Value x = Input("x"), unit = Draw(g, "RandomUniform", x.dims(), x.dtype());
+    Output("out", Cast(Less(unit, Cast(x, unit.dtype())), x.dtype()));
+  }
+};
+P2O_MAPPER(Bernoulli, Signature({"bernoulli"}, {"x"}, {"out"}, kLimits));
+
+class Multinomial final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  // Without replacement the classes race: each arrives after an exponential time at its own rate.
+  void Opset10() override {
+    if (IsIndependent()) return Opset7();
+    const Value unit = Draw(g, "RandomUniform", weights_.dims(), DType::kFloat32);
+    const Value times = -Log(Clamp(unit, 0x1p-32, 1 - 0x1p-24));
+    const Attributes last_axis = {{"axis", weights_.Axis(-1)}};
+    Output("out", g.Ops("TopK", {weights_ / times, count_.Tensor(g)}, last_axis, 2)[1]);
+  }
+
+  void Opset7() override {
+    Require(IsIndependent(), "drawing without replacement needs opset 10");
+    const Ints batch = weights_.rank() == 1 ? Ints{0} : Ints{};
+    const Attributes attributes = {{"sample_size", count_.number()},
+                                   {"dtype", static_cast<int>(DType::kInt64)}};
+    Output("out",
+           Squeeze(g.Op("Multinomial", {Log(Unsqueeze(weights_, batch))}, attributes), batch));
+  }
+
+ private:
+  bool IsIndependent() const { return replacement_ || count_.Is(1); }
+
+  const Value weights_ = Cast(Input("x"), DType::kFloat32);
+  const Dim count_{Input("num_samples")};
+  const bool replacement_ = Attr<bool>("replacement");
+};
+P2O_MAPPER(Multinomial,
+           Signature({"multinomial"}, {"x", "num_samples"}, {"out"},
+                     std::string(kLimits) +
+                         "; with replacement a constant count, and without it opset 10"));
+
+}  // namespace
+}  // namespace p2o

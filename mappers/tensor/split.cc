@@ -1,0 +1,62 @@
+// The ops that cut a tensor into a list.
+
+#include "core/mapper.h"
+
+namespace p2o {
+namespace {
+
+class SplitOp final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  // The size that is -1 takes what the others leave. Any run-time size may turn out to be that one.
+  void Opset7() override {
+    Dims sizes = InputDims("sections");
+    Dim shortfall = x_.dim(axis_);
+    for (const Dim& size : sizes) shortfall = shortfall - size;
+    const auto rest = std::find_if(sizes.begin(), sizes.end(), [](auto& s) { return s.Is(-1); });
+    if (rest != sizes.end()) {
+      *rest = shortfall - 1;
+    } else {
+      for (Dim& size : sizes) {
+        if (!size.known()) size = size + Dim(Equal(size.Tensor(g), -1)) * shortfall;
+      }
+    }
+    OutputList("out", Split(x_, axis_, sizes));
+  }
+
+ private:
+  const Value x_ = Input("x");
+  const int64_t axis_ = Dim(Input("axis")).number();
+};
+P2O_MAPPER(SplitOp, Signature({"split"}, {"x", "sections", "axis"}, {"out"}, "a constant axis"));
+
+class SplitWithNum final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    OutputList("out", SplitEvenly(Input("x"), Dim(Input("axis")).number(), Attr<int64_t>("num")));
+  }
+};
+P2O_MAPPER(SplitWithNum, Signature({"split_with_num"}, {"x", "axis"}, {"out"}, "a constant axis"));
+
+class Unstack final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const int64_t count = count_ > 0 ? count_ : x_.FixedSize(axis_, "the number of parts");
+    Values parts = count == 0 ? Values{} : SplitEvenly(x_, axis_, count);
+    for (Value& part : parts) part = Squeeze(part, {axis_});
+    OutputList("out", parts);
+  }
+
+ private:
+  const Value x_ = Input("x");
+  const int64_t axis_ = Attr<int64_t>("axis"), count_ = Attr<int64_t>("num", 0);
+};
+P2O_MAPPER(Unstack, Signature({"unstack", "unbind"}, {"x"}, {"out"}));
+
+}  // namespace
+}  // namespace p2o
