@@ -1,0 +1,100 @@
+#include "detection/greedy.h"
+
+#include <limits>
+
+#include "detection/lists.h"
+
+namespace p2o {
+namespace {
+
+constexpr int64_t kBlock = 128;
+constexpr double kHuge = std::numeric_limits<float>::max();
+
+// The threshold once 0, 1, 2 ... boxes have stayed, rounded as Paddle does. The last one holds on.
+Floats Thresholds(const GreedyRule& rule, DType dtype) {
+  constexpr size_t kMostSteps = 1 << 16;
+  Floats steps = {rule.threshold};
+  while (rule.eta < 1 && steps.back() > 0.5 && static_cast<int64_t>(steps.size()) != rule.most) {
+    Require(steps.size() < kMostSteps, "eta is too close to 1; use 1, or at most 0.9999");
+    const double next = steps.back() * rule.eta;
+    steps.push_back(dtype == DType::kFloat64 ? next : static_cast<float>(next));
+  }
+  return steps;
+}
+
+// The threshold that each box of a block meets, if `stay` says which of them stay.
+Value ThresholdOfEach(const Floats& thresholds, DType dtype, const Dim& stayed_before,
+                      const Value& stay) {
+  Graph& g = stay.graph();
+  const auto count = static_cast<int64_t>(thresholds.size());
+  if (count == 1) return g.Scalar(dtype, thresholds[0]);
+  const Value earlier = Slice(RunBounds(stay), 0, 0, -1) + stayed_before;
+  return Gather(g.Constant(dtype, {count}, thresholds), Minimum(earlier, count - 1));
+}
+
+// Which boxes of a block stay. `within` is their overlap with each earlier box of the block, and
+// `before` their largest overlap with a box that stayed from earlier blocks. Each round decides all
+// boxes from the last round's guess. That settles at least one more box, and usually most.
+Value Settle(const Value& within, const Value& before, const Floats& thresholds,
+             const Dim& stayed_before) {
+  Graph& g = within.graph();
+  const DType dtype = within.dtype();
+  const auto round = [&](const Value&, const Values& guess) -> Values {
+    const Value ceiling = Where(guess[0], g.Scalar(dtype, kHuge), -kHuge);
+    const Value largest = Maximum(before, Reduce("ReduceMax", Minimum(within, ceiling), {1}));
+    const Value stay =
+        Not(Greater(largest, ThresholdOfEach(thresholds, dtype, stayed_before, guess[0])));
+    return {IsNotEmpty(Positions(g.Op("Xor", {stay, guess[0]}))), stay};
+  };
+  const Value first_guess = Not(Greater(before, thresholds[0]));
+  return g.Loop(g.Scalar(DType::kInt64, kBlock), {}, {first_guess}, round)[0];
+}
+
+}  // namespace
+
+bool CanSuppressNatively(const Value& boxes, const GreedyRule& rule) {
+  return boxes.graph().Has("NonMaxSuppression") && boxes.dtype() == DType::kFloat32 &&
+         rule.threshold >= 0 && rule.threshold <= 1 && (rule.eta >= 1 || rule.threshold <= 0.5);
+}
+
+Value SuppressNatively(const Value& boxes, const GreedyRule& rule) {
+  Graph& g = boxes.graph();
+  const Dim count = boxes.dim(0);
+  // Ranks in place of the scores leave no tie for the runtime to break.
+  const Value ranks = Cast(count.Tensor(g) - Iota(g, count), DType::kFloat32);
+  const Value selected =
+      g.Op("NonMaxSuppression", {Unsqueeze(boxes, {0}), Unsqueeze(ranks, {0, 1}),
+                                 (rule.most < 0 ? count : Dim(rule.most)).Tensor(g),
+                                 g.Constant(DType::kFloat32, {1}, Floats{rule.threshold})});
+  return Gather(Reshape(selected, {-1, 3}), g.Scalar(DType::kInt64, 2), 1);
+}
+
+Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, const Overlap& overlap) {
+  Graph& g = boxes.graph();
+  const Dim count = boxes.dim(0);
+  const Value none = EmptyList(g, DType::kInt64);
+  if (count.Is(0)) return none;
+  const Floats thresholds = Thresholds(rule, boxes.dtype());
+  const auto add_block = [&](const Value& number, const Values& carried) -> Values {
+    const Value stayed = carried[0], block = BlockPositions(number, kBlock, count);
+    const Value rivals = Concat({block, stayed}, 0);
+    const Value measured = overlap(Gather(boxes, block), Gather(boxes, rivals));
+    const Value threats = Where(Less(rivals, Unsqueeze(block, {1})),
+                                Where(Less(measured, kHuge), measured, kHuge), -kHuge);
+    // The block's last box threatens none. Its column keeps the reduction from being empty.
+    const Value before = Reduce("ReduceMax", Slice(threats, 1, block.dim(0) - 1, INT64_MAX), {1});
+    const Value stay =
+        Settle(Slice(threats, 1, 0, block.dim(0)), before, thresholds, stayed.dim(0));
+    const Value all = Concat({stayed, Gather(block, Positions(stay))}, 0);
+    return {rule.most < 0 ? g.Scalar(DType::kBool, 1) : Less(all.dim(0).Scalar(g), rule.most), all};
+  };
+  return Leading(g.Loop(CeilDiv(count, kBlock).Scalar(g), {}, {none}, add_block)[0], rule.most);
+}
+
+Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, Units units) {
+  return SuppressInBlocks(boxes, rule, [&](const Value& rows, const Value& columns) {
+    return BoxOverlap(rows, columns, units);
+  });
+}
+
+}  // namespace p2o

@@ -1,0 +1,62 @@
+#include "detection/greedy.h"
+#include "detection/lists.h"
+#include "detection/per_class_nms.h"
+
+namespace p2o {
+namespace {
+
+class MulticlassNms final : public PerClassNms {
+ public:
+  using PerClassNms::PerClassNms;
+
+  void Opset11() override {
+    if (HasBoxesPerClass()) {
+      RequireCounts(counts_, "rois_num");
+      return EmitForBoxesPerClass(counts_);
+    }
+    const int64_t width = boxes_.FixedSize(-1, "the number of coordinates of a box");
+    Require(width == 4 || (width > 0 && width <= 32 && width % 8 == 0),
+            "a box must have 4, 8, 16, 24 or 32 coordinates");
+    EmitForSharedBoxes(width);
+  }
+
+ private:
+  bool HasBoxesPerClass() const { return scores_.rank() == 2; }
+
+  Survivors Suppress(const Value& boxes, const Value& scores) override {
+    const Value positions = Staying(boxes);
+    return {positions, Gather(scores, positions)};
+  }
+
+  Value Staying(const Value& boxes) {
+    if (boxes.shape()[1] != 4) return SuppressInBlocks(boxes, rule_, PolygonOverlap);
+    const auto in_blocks = [&] { return Values{SuppressInBlocks(boxes, rule_, units_)}; };
+    if (units_ == Units::kPixels || !CanSuppressNatively(boxes, rule_)) return in_blocks()[0];
+    // ONNX and Paddle disagree on boxes that are inverted, or have no finite area.
+    const Value area = Area(boxes, units_);
+    const Value odd = Not(And(Greater(area, 0), Less(area, std::numeric_limits<float>::max() / 2)));
+    return g.If(IsNotEmpty(Positions(odd)), in_blocks,
+                [&] { return Values{SuppressNatively(boxes, rule_)}; })[0];
+  }
+
+  // By class, and within a class by score, or by row if each class has its own boxes.
+  Detections Arrange(const Detections& found) override {
+    if (HasBoxesPerClass()) {
+      return found.At(Best(-(found.label * Product(scores_.dims()) + found.box)));
+    }
+    return keep_top_k_ < 0 ? found : found.At(Best(-found.label));
+  }
+
+  // Paddle narrows float64 scores when it compares them with each other.
+  Value SortKeys(const Value& scores) const override { return Cast(scores, DType::kFloat32); }
+
+  const Value counts_ = OptionalInput("rois_num");
+  const GreedyRule rule_{Attr<double>("nms_threshold"), Attr<double>("nms_eta"), keep_top_k_};
+};
+P2O_MAPPER(MulticlassNms, Signature({"multiclass_nms3"}, {"bboxes", "scores", "rois_num"},
+                                    {"out", "index", "counts"},
+                                    "2-D scores need rois_num; a polygon must not cross itself")
+                              .InFloat32());
+
+}  // namespace
+}  // namespace p2o
