@@ -1,0 +1,28 @@
+"""What the two sides of a verification share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from p2o_ext.errors import ExportError
+from p2o_ext.graph.value import Array
+
+#: Running a whole model may take this many times the worker's usual time limit.
+PATIENCE = 10
+
+
+class RunFailed(ExportError):
+    """A model that has been loaded fails on the inputs."""
+
+    def __init__(self, runtime: str, cause: str) -> None:
+        super().__init__(f"{runtime} cannot run the model on these inputs: {cause.rstrip('. ')}.")
+
+
+def load_arrays(file: Path) -> list[Array]:
+    """Those that the worker has left in `file`, which is then removed."""
+    with np.load(file) as stored:
+        arrays = list(stored.values())
+    file.unlink()
+    return arrays
