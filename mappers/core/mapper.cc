@@ -41,8 +41,10 @@ Value Mapper::Input(const std::string& name) const {
 Dims Mapper::InputDims(const std::string& name) const {
   std::vector<Dims> parts;
   for (const Value& value : InputList(name)) {
+    // An item of a list is one size, unless a legacy model has wrapped a whole shape in a list.
     const bool is_list = op_.operands[Position(signature_.inputs, name)].is_list;
-    parts.push_back(is_list ? Dims{Dim(value)} : ToDims(value));
+    const bool is_one = is_list && (value.rank() != 1 || value.shape()[0] <= 1);
+    parts.push_back(is_one ? Dims{Dim(value)} : ToDims(value));
   }
   return Join(parts);
 }

@@ -120,13 +120,23 @@ class Emitter:
         if not inference.schema(op_type, self.opset):
             raise Unsupported(f"it needs ONNX {op_type}, which opset {self.opset} does not have")
         key = (op_type, self.opset, count, *inputs, *map(_hashable, sorted(attributes.items())))
-        for scope in self._scopes:
-            if key in scope.made:
-                return scope.made[key]
+        if earlier := self._made_before(key):
+            return earlier
+        if op_type == "Div" and _is_integer_reciprocal(inputs):
+            # onnxruntime rewrites (1 / b) * c as c / b, even for integers.
+            return [self.op("Div", *(self._negated(value) for value in inputs if value))]
         outputs = self._make(op_type, inputs, attributes, count)
         if not op_type.startswith(_RANDOM):
             self._scopes[-1].made[key] = outputs
         return outputs
+
+    def _made_before(self, key: Hashable) -> list[Value] | None:
+        return next((scope.made[key] for scope in self._scopes if key in scope.made), None)
+
+    def _negated(self, value: Value) -> Value:
+        if value.known is not None:
+            return self.constant(np.asarray(-value.known))
+        return self.op("Sub", self.constant(np.zeros((), value.element.numpy())), value)
 
     def _make(
         self,
@@ -149,6 +159,14 @@ class Emitter:
             if (numbers := fixed(sizes)) is not None:
                 array = np.array(numbers).astype(outputs[0].element.numpy())
                 contents = [array.reshape(fixed(outputs[0].dims) or ())]
+            elif sizes and None not in sizes:
+                # The same sizes may have been read from another tensor, or by another route.
+                key = (outputs[0].element, outputs[0].dims, sizes)
+                if earlier := self._made_before(key):
+                    return earlier
+                self.add_node(op_type, inputs, typed, outputs)
+                self._scopes[-1].made[key] = outputs
+                return outputs
         if contents is not None and self._fold_constants:
             weight = next((value for value in inputs if value and value.is_weight), None)
             return [self._folded(item, None if op_type == "Shape" else weight) for item in contents]
@@ -254,6 +272,13 @@ def _hashable(item: Any) -> Hashable:
     if isinstance(item, list | tuple):
         return tuple(map(_hashable, item))
     return item.hex() if isinstance(item, float) else item  # Tells 0.0 from -0.0.
+
+
+def _is_integer_reciprocal(inputs: Sequence[Value | None]) -> bool:
+    dividend = inputs[0] if len(inputs) == 2 else None
+    if dividend is None or dividend.known is None or dividend.known.dtype.kind != "i":
+        return False
+    return dividend.known.size == 1 and dividend.known.item() == 1
 
 
 def _changes_nothing(op_type: str, source: Value, result: Value) -> bool:

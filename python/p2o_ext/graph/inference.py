@@ -72,6 +72,9 @@ def infer(
 ) -> list[Inferred]:
     found = schema(node.op_type, opset)
     assert found
+    if not found.has_type_and_shape_inference_function and node.op_type.endswith("OrEqual"):
+        strict = onnx.NodeProto(op_type="Greater", input=node.input, output=node.output)
+        return infer(strict, opset, inputs, attributes)
     present = {name: value for name, value in zip(node.input, inputs, strict=True) if value}
     types = {
         name: onnx.helper.make_tensor_type_proto(value.element, value.dims)

@@ -50,6 +50,8 @@ def result_elements(op_type: str, inputs: Inputs, attributes: Mapping[str, Any])
         return None
     if op_type in ("Cast", "Reshape", "Squeeze", "Unsqueeze"):
         return first
+    if op_type == "Abs":
+        return tuple(abs(size) if isinstance(size, int) else size for size in first)
     if op_type == "Concat":
         parts = [part for part in map(elements, inputs) if part is not None]
         return sum(parts, ()) if len(parts) == len(inputs) else None
