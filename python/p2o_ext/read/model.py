@@ -7,7 +7,7 @@ from pathlib import Path
 
 from p2o_ext import limits
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.read import legacy, locate, pir, weights
+from p2o_ext.read import legacy, locate, pir, sniff, weights
 from p2o_ext.read.program import Json, Program, TensorType
 from p2o_ext.read.weights import Weight
 
@@ -29,6 +29,7 @@ def open_model(
     given: Path, params_file: Path | None, scratch: Path, slot_order: legacy.SlotOrder
 ) -> SavedModel:
     path, notes = locate.find_program(given)
+    sniff.refuse_other_kinds(path)
     if (size := path.stat().st_size) > limits.PROGRAM_BYTES:
         raise ExportError(
             f"{path} has {size:,} bytes, and the limit for a program is {limits.PROGRAM_BYTES:,}. "
@@ -44,17 +45,35 @@ def open_model(
     if unsaved := set(program.parameters.values()) - set(names):
         raise ExportError(f"{path} is damaged: it never saves weight {quoted(min(unsaved))}.")
 
-    found = _index_weights(path, params_file, sorted(set(names)))
+    found, weight_notes = _index_weights(path, params_file, sorted(set(names)))
     for var, name in program.parameters.items():
         assert isinstance(var.type, TensorType)
         weights.check_types(found, {name: var.type})
-    return SavedModel(path, document, program, found, notes)
+    return SavedModel(path, document, program, found, notes + weight_notes)
 
 
-def _index_weights(program: Path, params_file: Path | None, names: list[str]) -> dict[str, Weight]:
-    if params_file is None and not names:
-        return {}
-    source = params_file or locate.find_weights(program, names)
-    if isinstance(source, Path):
-        return weights.index_file(source, names)
-    return {name: weights.index_file(path, [name])[name] for name, path in source.items()}
+def _index_weights(
+    program: Path, params_file: Path | None, names: list[str]
+) -> tuple[dict[str, Weight], list[str]]:
+    """The weights, and notes on where they were found."""
+    source: Path | dict[str, Path]
+    notes: list[str] = []
+    if params_file is None:
+        if not names:
+            return {}, []
+        source, notes = locate.find_weights(program, names)
+    else:
+        source = next(filter(Path.exists, (params_file, program.parent / params_file)), params_file)
+        if source.is_dir():
+            source = locate.one_file_each(source, names)
+        elif not source.is_file():
+            if not names:  # Scripts name the file whether or not Paddle had anything to put in it.
+                return {}, [f"{params_file} does not exist, and the model needs no weights."]
+            raise ExportError(f"The weights file {params_file} is missing. Check params_file.")
+    files = {source: names} if isinstance(source, Path) else {p: [n] for n, p in source.items()}
+    found: dict[str, Weight] = {}
+    for path, held in files.items():
+        if held:
+            sniff.refuse_other_kinds(path)
+        found |= weights.index_file(path, held)
+    return found, notes
