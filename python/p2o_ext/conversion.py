@@ -8,33 +8,114 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from p2o_ext._core import Unsupported
 from p2o_ext.finish.assemble import assemble
-from p2o_ext.graph.emitter import Emitter, Target
-from p2o_ext.lower.bound import placeholder, tensor
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.value import Value
+from p2o_ext.lower import audit
+from p2o_ext.lower.bound import Bound, placeholder
 from p2o_ext.lower.rules import Rules
 from p2o_ext.lower.walk import Walk
 from p2o_ext.options import Options
+from p2o_ext.progress import progress
 from p2o_ext.read.model import SavedModel
-from p2o_ext.results import Blocker, OpInfo
+from p2o_ext.read.program import TensorType, Var
+from p2o_ext.results import Blocker, OpInfo, TensorInfo
+from p2o_ext.signature import make_signature
+from p2o_ext.targets import resolve_target
+
+_DEFORM_CONV_NOTICE = (
+    "The model uses ONNX DeformConv. onnxruntime has it from 1.25, OpenVINO has it, and TensorRT "
+    "from 10.1 as a plugin; older onnxruntime, MNN, RKNN and OpenCV do not. For a decomposition "
+    'into standard ops, pass without=["DeformConv"] (--without DeformConv), a target, or an opset '
+    "below 19."
+)
 
 
 @dataclass(frozen=True)
 class Conversion:
+    #: Incomplete, and not to be written, if there are blockers.
     model: ir.Model
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
     ops: tuple[OpInfo, ...]
     blockers: tuple[Blocker, ...]
+    warnings: tuple[str, ...]
+    #: The first exception that a user's rule raised.
+    cause: BaseException | None
 
 
 def convert(saved: SavedModel, options: Options, rules: Rules, scratch: Path) -> Conversion:
-    program = saved.program
-    emitter = Emitter(Target(options.opset, dict.fromkeys(options.without, "`without` rules out")))
-    inputs = [tensor(placeholder(emitter, var.type)) for var in program.body.arguments]
-    walk = Walk(saved, emitter, rules, scratch, lambda: None)
-    outputs = emitter.as_outputs(list(map(tensor, walk.block(program.body, inputs))))
-    named_inputs = dict(zip(program.input_names, inputs, strict=True))
-    model = assemble(
-        emitter, named_inputs, dict(zip(program.output_names, outputs, strict=True)), {}
+    body = saved.program.body
+    target = resolve_target(options.target, options.opset, list(options.without))
+    emitter = Emitter(target, options.fold_constants)
+    signature = make_signature(saved.program, options, emitter.symbols)
+    with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
+        walk = Walk(saved, emitter, rules, scratch, lambda: advance(1))
+        results = walk.block(body, list(signature.inputs.values()))
+
+    blockers = list(walk.blockers.values())
+    outputs: dict[str, Value] = {}
+    own_nodes = set(emitter.nodes)
+    for name, result, var in zip(signature.output_names, results, body.yields, strict=True):
+        emitter.op_name, emitter.label = "fetch", name
+        try:
+            value = _tensor_of_known_rank(result)
+            is_own = value.producer() in own_nodes and value not in outputs.values()
+            outputs[name] = value if is_own else emitter.copy(value)
+        except Unsupported as error:
+            blockers.append(Blocker("fetch", name, str(error), None))
+            outputs[name] = _stand_in(emitter, var)
+
+    model = assemble(emitter, signature.inputs, outputs, signature.axis_names)
+    ops = _op_counts(walk)
+    return Conversion(
+        model,
+        inputs=tuple(map(_tensor_info, model.graph.inputs)),
+        outputs=tuple(map(_tensor_info, model.graph.outputs)),
+        ops=ops,
+        blockers=tuple(blockers),
+        warnings=(*saved.notes, *signature.warnings, *_warnings(model, ops, options)),
+        cause=walk.cause,
     )
-    counts = Counter((op.name, *source) for op, source in walk.sources.items())
-    ops = tuple(OpInfo(name, count, source, rung) for (name, source, rung), count in counts.items())
-    return Conversion(model, ops, tuple(walk.blockers.values()))
+
+
+def _tensor_of_known_rank(result: Bound) -> Value:
+    if not isinstance(result, Value):
+        raise Unsupported("the output is not a tensor; stack or concatenate it before returning it")
+    if result.dims is None:
+        raise Unsupported(
+            "the output's rank depends on a branch or loop, which ONNX does not allow"
+        )
+    return result
+
+
+def _stand_in(emitter: Emitter, var: Var) -> Value:
+    value = placeholder(emitter, var.type if isinstance(var.type, TensorType) else None)
+    return value if isinstance(value, Value) else Value(ir.DataType.FLOAT, ())
+
+
+def _tensor_info(value: ir.Value) -> TensorInfo:
+    assert value.name
+    assert value.dtype
+    shape = tuple(size if isinstance(size, int) else size.value for size in value.shape or ())
+    return TensorInfo(value.name, value.dtype.numpy().name, shape)
+
+
+def _op_counts(walk: Walk) -> tuple[OpInfo, ...]:
+    converted = walk.sources.items()
+    counts = Counter((op.name, *source) for op, source in converted if "." not in op.name)
+    ops = (OpInfo(name, count, source, rung) for (name, source, rung), count in counts.items())
+    return tuple(sorted(ops, key=lambda entry: (entry.op, entry.source, entry.rung or 0)))
+
+
+def _warnings(model: ir.Model, ops: tuple[OpInfo, ...], options: Options) -> list[str]:
+    warnings = [
+        f"{entry.op} was converted by paddle2onnx, and p2o_ext's audit has no row for it, so the "
+        "result has not been checked against Paddle. Export with verify=True (--verify)."
+        for entry in ops
+        if entry.source == "host" and entry.op not in audit.audited_ops()
+    ]
+    if options.target is None and any(n.op_type == "DeformConv" for n in model.graph.all_nodes()):
+        warnings.append(_DEFORM_CONV_NOTICE)
+    return warnings

@@ -69,10 +69,14 @@ class Serialized:
         graph.value_info.extend(described)
 
     @property
-    def needs_external_data(self) -> bool:
+    def size(self) -> int:
+        """Of a single file, in bytes, rounded up."""
         headers = sum(item.header.ByteSize() + 16 for item in self._streamed)
-        size = self._skeleton.ByteSize() + headers + sum(item.size for item in self._streamed)
-        return bool(size > LARGEST_SINGLE_FILE)
+        return int(self._skeleton.ByteSize() + headers + sum(item.size for item in self._streamed))
+
+    @property
+    def needs_external_data(self) -> bool:
+        return self.size > LARGEST_SINGLE_FILE
 
     def check(self) -> None:
         """Run the full checker, with the large weights declared as inputs."""

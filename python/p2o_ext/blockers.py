@@ -1,0 +1,42 @@
+"""Put what blocks an export into words."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from p2o_ext.errors import printable
+from p2o_ext.options import Options
+from p2o_ext.results import Blocker
+
+_MOST_PLACES_SHOWN = 5
+
+
+def describe_blockers(blockers: Sequence[Blocker]) -> list[str]:
+    """A line for each kind of blocker."""
+    places: dict[tuple[str, str, int | None], list[str]] = defaultdict(list)
+    for blocker in blockers:
+        places[blocker.op, blocker.reason, blocker.lowest_opset].append(blocker.place)
+    lines = []
+    for (op, reason, lowest), where in places.items():
+        shown = ", ".join(where[:_MOST_PLACES_SHOWN])
+        if len(where) > _MOST_PLACES_SHOWN:
+            shown += f" and {len(where) - _MOST_PLACES_SHOWN} more places"
+        ending = "" if reason.endswith((".", "?")) else "."
+        remedy = f"The lowest opset that would do is {lowest}." if lowest else "No opset would do."
+        lines.append(printable(f"- {op:.80} at {shown}: {reason:.800}{ending} {remedy}"))
+    return lines
+
+
+def refusal(model: str, options: Options, blockers: Sequence[Blocker]) -> str:
+    count = f"{len(blockers)} op{'s' * (len(blockers) > 1)}"
+    lines = [f"{model} cannot be exported at opset {options.opset}, because of {count}:"]
+    lines += describe_blockers(blockers)
+    needed = [blocker.lowest_opset for blocker in blockers if blocker.lowest_opset]
+    if len(needed) == len(blockers):
+        lines.append(f"Export it at opset {max(needed)} or higher.")
+    elif options.input_shapes:
+        lines.append(
+            "If sizes do not fit together, check that the model accepts these input_shapes."
+        )
+    return "\n".join(lines)

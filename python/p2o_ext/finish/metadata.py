@@ -1,0 +1,36 @@
+"""Record in the model what made it. No path or time goes in, so equal inputs give equal bytes."""
+
+from __future__ import annotations
+
+import functools
+import json
+from dataclasses import asdict
+from importlib import metadata
+
+import onnx_ir as ir
+
+from p2o_ext.options import Options
+
+
+@functools.cache
+def installed_version(*distributions: str) -> str:
+    """Of the first of them that is installed."""
+    for name in distributions:
+        try:
+            return metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return "unknown"
+
+
+def record_provenance(model: ir.Model, options: Options) -> None:
+    model.producer_name, model.producer_version = "p2o_ext", installed_version("p2o-ext")
+    model.metadata_props.update(
+        {
+            "p2o_ext.version": installed_version("p2o-ext"),
+            "p2o_ext.paddle_version": installed_version("paddlepaddle", "paddlepaddle-gpu"),
+            "p2o_ext.paddle2onnx_version": installed_version("paddle2onnx"),
+            "p2o_ext.onnx_version": installed_version("onnx"),
+            "p2o_ext.options": json.dumps(asdict(options), sort_keys=True),
+        }
+    )
