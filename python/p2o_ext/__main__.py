@@ -1,0 +1,5 @@
+import sys
+
+from p2o_ext.cli import main
+
+sys.exit(main())

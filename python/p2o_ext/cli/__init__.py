@@ -1,0 +1,55 @@
+"""The p2o-ext command."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from p2o_ext.cli import commands, paddle2onnx_flags
+from p2o_ext.cli.arguments import make_parser
+from p2o_ext.errors import ExportError
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        with _warnings_on_stderr(), _cleanup_on_sigterm():
+            if paddle2onnx_flags.are_used_in(words):
+                return paddle2onnx_flags.run(words)
+            return commands.run(make_parser().parse_args(words))
+    except ExportError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:  # As in `p2o-ext ops | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+@contextmanager
+def _warnings_on_stderr() -> Iterator[None]:
+    log, handler = logging.getLogger("p2o_ext"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+
+
+@contextmanager
+def _cleanup_on_sigterm() -> Iterator[None]:
+    """Unwind as on Ctrl-C, which removes the temporary files and stops the worker."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

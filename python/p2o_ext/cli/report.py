@@ -1,0 +1,61 @@
+"""The command's output, as plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from p2o_ext.blockers import describe_blockers
+from p2o_ext.errors import ExportError, printable
+from p2o_ext.results import Export, Inspection, OpInfo
+from p2o_ext.support import SupportedOp
+
+
+def _table(rows: Iterable[Sequence[object]]) -> str:
+    cells = [["-" if cell is None else printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _ends(model: Export | Inspection) -> str:
+    rows = []
+    for kind, ends in (("input", model.inputs), ("output", model.outputs)):
+        for end in ends:
+            shape = ", ".join("?" if size is None else str(size) for size in end.shape)
+            rows.append((kind, end.name, end.dtype, f"[{shape}]"))
+    return _table(rows)
+
+
+def op_counts(ops: Iterable[OpInfo]) -> str:
+    rows = [(entry.op, entry.count, entry.source, entry.rung) for entry in ops]
+    return _table([("op", "count", "source", "rung"), *rows])
+
+
+def exported(result: Export, verified: bool = False) -> str:
+    checked = ", verified against Paddle" * verified
+    return f"Wrote {printable(str(result.path))} (opset {result.opset}{checked})\n{_ends(result)}"
+
+
+def summary(results: Mapping[str, Export | ExportError]) -> str:
+    rows: list[Sequence[object]] = [("model", "result", "opset", "file")]
+    for name, result in results.items():
+        is_written = isinstance(result, Export)
+        details = (result.opset, result.path) if isinstance(result, Export) else (None, None)
+        rows.append((name, "ok" if is_written else "FAILED", *details))
+    failed = sum(isinstance(result, ExportError) for result in results.values())
+    return f"{_table(rows)}\n{len(results) - failed} exported, {failed} failed"
+
+
+def inspection(found: Inspection, opset: int) -> str:
+    verdict = [f"Nothing blocks an export at opset {opset}."]
+    if found.blockers:
+        verdict = [f"What blocks an export at opset {opset}:", *describe_blockers(found.blockers)]
+    verdict.append(f"Lowest opset that works: {found.lowest_opset or 'none'}")
+    return "\n\n".join([_ends(found), op_counts(found.ops), "\n".join(verdict)])
+
+
+def support(ops: Iterable[SupportedOp]) -> str:
+    rows = [
+        (op.op, op.source, op.lowest_opset, ", ".join(map(str, op.rungs)) or None, op.limits)
+        for op in ops
+    ]
+    return _table([("op", "source", "from opset", "rungs", "limits"), *rows])
