@@ -1,0 +1,92 @@
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle.vision.ops import nms
+
+import p2o_ext
+from onnxbase import normal
+from p2o_ext.lower import audit
+
+
+def several_faults(x):
+    return paddle.lgamma(F.relu(paddle.lgamma(x))), nms(x), paddle.polygamma(x, 2)
+
+
+def test_one_error_lists_every_op_with_its_place_reason_and_lowest_opset(op_case, rng):
+    case = op_case(several_faults, [normal(rng, 5, 4)])
+
+    with pytest.raises(p2o_ext.ExportError) as caught:
+        case.export(9)
+
+    header, lgamma, needs_more, polygamma = str(caught.value).splitlines()
+    assert "at opset 9, because of 4 ops" in header
+    assert lgamma.count("lgamma.") == 2
+    assert "register_mapper" in lgamma
+    assert needs_more.startswith("- nms at nms.")
+    assert needs_more.endswith("The lowest opset that would do is 11.")
+    assert polygamma.endswith("No opset would do.")
+
+
+def test_inspect_reports_what_blocks_an_export_and_writes_nothing(op_case, rng):
+    case = op_case(lambda x: nms(F.relu(x)), [normal(rng, 5, 4)], dynamic=[0])
+    before = set(case.folder.iterdir())
+
+    blocked, free = p2o_ext.inspect(case.folder, 9), p2o_ext.inspect(case.folder)
+
+    assert [(b.op, b.lowest_opset) for b in blocked.blockers] == [("nms", 11)]
+    assert (blocked.lowest_opset, free.lowest_opset, free.blockers) == (11, 11, ())
+    assert [(x.name, x.dtype, x.shape) for x in free.inputs] == [("x0", "float32", ("x0_dim0", 4))]
+    assert [(x.dtype, x.shape) for x in free.outputs] == [("int64", (None,))]
+    ops = [(entry.op, entry.count, entry.source, entry.rung) for entry in free.ops]
+    assert ops == [("nms", 1, "table", 11), ("relu", 1, "host", None)]
+    assert set(case.folder.iterdir()) == before
+
+
+def test_inspect_finds_no_lowest_opset_for_an_unknown_op(op_case, rng):
+    found = p2o_ext.inspect(op_case(several_faults, [normal(rng, 5, 4)]).folder, 7)
+
+    assert {blocker.op for blocker in found.blockers} == {"lgamma", "nms", "polygamma"}
+    assert found.lowest_opset is None
+
+
+def test_an_op_that_no_output_needs_blocks_nothing(op_case, rng):
+    feed = [normal(rng, 3)]
+    case = op_case(lambda x: (paddle.lgamma(x), F.tanh(x))[1], feed)
+
+    case.assert_matches_paddle(feed, opsets=[7])
+
+
+def test_a_host_op_that_the_audit_does_not_cover_is_exported_with_a_warning(
+    op_case, rng, monkeypatch
+):
+    audited = {op: entry for op, entry in audit.audited_ops().items() if op != "tanh"}
+    monkeypatch.setattr(audit, "audited_ops", lambda: audited)
+    feed = [normal(rng, 3)]
+
+    exported = op_case(lambda x: F.relu(F.tanh(x)), feed).export()
+
+    exported.assert_matches_paddle(feed)
+    [warning] = exported.result.warnings
+    assert warning.startswith("tanh was converted by paddle2onnx")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"opset": 6}, "from 7 to 21"),
+        ({"opset": 22}, "from 7 to 21"),
+        ({"opset": "11"}, "whole number"),
+        ({"opset": 11.0}, "whole number"),
+        ({"fp16": "False"}, "True or False"),
+        ({"clamp_inf": float("inf")}, "positive finite"),
+        ({"input_shapes": {"x0": [0]}}, "positive whole number"),
+        ({"input_names": "image"}, "list of names"),
+        ({"input_spec": []}, "is for a paddle.nn.Layer"),
+        ({"params_file": 3}, "must be a path"),
+    ],
+)
+def test_wrong_options_are_refused(op_case, rng, options, message):
+    case = op_case(F.tanh, [normal(rng, 3)])
+
+    with pytest.raises(p2o_ext.ExportError, match=message):
+        case.export(**options)

@@ -1,0 +1,78 @@
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle.vision.ops import deform_conv2d
+
+import p2o_ext
+from onnxbase import ALL_OPSETS, normal
+from p2o_ext import _core
+
+
+@pytest.fixture
+def feed(rng):
+    return [normal(rng, 1, 2, 5, 6), normal(rng, 1, 18, 3, 4)]
+
+
+@pytest.fixture
+def deform(op_case, rng, feed):
+    return op_case(deform_conv2d, feed, weights={"weight": normal(rng, 2, 2, 3, 3)})
+
+
+def test_each_opset_takes_the_highest_rung_at_or_below_it(deform, feed):
+    rungs = _core.table()["deformable_conv"].rungs
+    assert (rungs[0], rungs[-1]) == (19, 7)
+
+    for exported in deform.at_opsets(ALL_OPSETS):
+        exported.assert_matches_paddle(feed)
+        highest = max(rung for rung in rungs if rung <= exported.opset)
+        assert exported.converted_by("deformable_conv") == ("table", highest)
+        assert (exported.onnx_ops == {"DeformConv": 1}) == (exported.opset >= 19)
+
+
+def test_a_rung_whose_op_is_ruled_out_is_passed_and_leaves_no_nodes(deform, feed):
+    without = ["DeformConv", "GridSample"]
+    lowered, direct = deform.export(19, without=without), deform.export(18, without=without)
+
+    lowered.assert_matches_paddle(feed)
+    assert lowered.converted_by("deformable_conv") == ("table", 7)
+    assert lowered.onnx_ops == direct.onnx_ops
+
+
+def test_running_out_of_rungs_names_both_ops(deform):
+    with pytest.raises(
+        p2o_ext.ExportError, match=r"deformable_conv at .*ONNX \w+, which `without`"
+    ):
+        deform.export(19, without=["DeformConv", "GridSample", "Gather", "MatMul", "Conv"])
+
+
+def test_without_holds_for_the_hosts_ops_too(op_case, rng):
+    with pytest.raises(p2o_ext.ExportError, match=r"tanh at tanh\.\d+: it needs ONNX Tanh"):
+        op_case(F.tanh, [normal(rng, 2)]).export(without=["Tanh"])
+
+
+def test_a_misspelt_op_type_is_refused(deform):
+    with pytest.raises(p2o_ext.ExportError, match="Did you mean 'DeformConv'"):
+        deform.export(without=["deformconv"])
+
+
+def test_native_deform_conv_comes_with_a_notice(deform):
+    [notice] = deform.export(19).result.warnings
+
+    assert "1.25" in notice
+    assert 'without=["DeformConv"]' in notice
+    assert deform.export(18).result.warnings == ()
+
+
+def test_an_attribute_that_a_mapper_does_not_know_stops_the_export(op_case, rng):
+    case = op_case(lambda x: paddle.scale(x, 2.0), [normal(rng, 2)])
+    program = case.folder / "model.json"
+    extra = '{"AT":{"#":"0.a_bool","D":true},"N":"saturate"},'
+    program.write_text(program.read_text().replace('"1.scale","A":[', f'"1.scale","A":[{extra}'))
+
+    with pytest.raises(p2o_ext.ExportError, match="does not know attribute saturate"):
+        case.export()
+
+
+@pytest.mark.parametrize(("opset", "ir_version"), [(7, 4), (11, 6), (19, 9)])
+def test_the_ir_version_is_the_lowest_that_the_opset_allows(deform, opset, ir_version):
+    assert deform.export(opset).model.ir_version == ir_version
