@@ -44,12 +44,7 @@ class NonZeroOp final : public Mapper {
  public:
   using Mapper::Mapper;
 
-  void Opset9() override {
-    const Value x = Input("condition");
-    // Runtimes disagree on a 0-D input, whose one element has no coordinates.
-    const Value found = x.rank() == 0 ? Slice(NonZero(Unsqueeze(x, {0})), 0, 0, 0) : NonZero(x);
-    Output("out", Transpose(found, {1, 0}));
-  }
+  void Opset9() override { Output("out", Transpose(NonZero(Input("condition")), {1, 0})); }
 };
 P2O_MAPPER(NonZeroOp, Signature({"nonzero"}, {"condition"}, {"out"}));
 

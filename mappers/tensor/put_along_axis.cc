@@ -23,7 +23,7 @@ class PutAlongAxis final : public Mapper {
       start = Put(x_, is_extremum ? updates : PerIndex(combine == Combine::kMultiply));
     }
     const Value combined = Put(start, updates, combine);
-    Output("out", reduce_ == "mean" ? combined / Counts() : combined);
+    Output("out", reduce_ == "mean" ? Mean(combined) : combined);
   }
 
  private:
@@ -43,10 +43,13 @@ class PutAlongAxis final : public Mapper {
     return values;
   }
 
-  // How many numbers each element of the result is the mean of.
-  Value Counts() const {
+  Value Mean(const Value& sums) const {
     const Value ones = Full(g, x_.dims(), x_.dtype(), 1);
-    return Put(include_self_ ? ones : Put(ones, PerIndex(0)), PerIndex(1), Combine::kAdd);
+    const Value counts =
+        Put(include_self_ ? ones : Put(ones, PerIndex(0)), PerIndex(1), Combine::kAdd);
+    const Value mean = sums / counts;
+    if (IsFloat(x_.dtype())) return mean;
+    return mean - Cast(Greater(mean * counts, sums), x_.dtype());  // Paddle rounds down.
   }
 
   const Value x_ = Input("arr"), indices_ = Input("indices");

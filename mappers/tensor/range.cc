@@ -5,52 +5,50 @@
 namespace p2o {
 namespace {
 
-bool IsKnownWhole(const Value& number) {
-  const auto known = number.KnownFloats();
-  return known && known->at(0) == std::floor(known->at(0));
-}
-
 class Arange final : public Mapper {
  public:
   using Mapper::Mapper;
 
   void Opset7() override {
-    const bool any_float =
-        IsFloat(start_.dtype()) || IsFloat(end_.dtype()) || IsFloat(step_.dtype());
-    if (!any_float) return Output("out", Cast(Integers(Dim(end_)), dtype_));
-    // With a whole start and a whole positive step, the graph needs no float64.
-    if (IsKnownWhole(start_) && IsKnownWhole(step_) && Dim(step_).number() > 0) {
-      return Output("out",
-                    Cast(Integers(Dim(IsFloat(end_.dtype()) ? RoundedUp(end_) : end_)), dtype_));
-    }
-    const Value start = Cast(start_, DType::kFloat64), step = Cast(step_, DType::kFloat64);
-    const Dim count = Max(Dim(RoundedUp((Cast(end_, DType::kFloat64) - start) / step)), 0);
-    const DType working = IsFloat(dtype_) ? DType::kFloat64 : DType::kInt64;
-    Output("out",
-           Cast(Iota(g, count, working) * Cast(step, working) + Cast(start, working), dtype_));
+    Output("out", Cast(IsFloat(dtype_) ? Fractions() : Integers(), dtype_));
   }
 
  private:
-  // Ceil has no float64 kernel in older onnxruntimes.
-  static Value RoundedUp(const Value& x) {
-    if (x.dtype() != DType::kFloat64) return Ceil(x);
-    const Value whole = Cast(x, DType::kInt64);
-    return whole + Cast(Greater(x, Cast(whole, DType::kFloat64)), DType::kInt64);
-  }
-
-  Value Integers(const Dim& end) const {
-    const Dim start(start_), step(step_);
+  Value Integers() const {
+    const Dim start(Number("start")), end(Number("end")), step(Number("step"));
     Require(!step.Is(0), "its step is zero");
-    const bool all_known = start.known() && end.known() && step.known();
-    if (!all_known && g.Has("Range")) {
+    if (!KnownInts({start, end, step}) && g.Has("Range")) {
       return g.Op("Range", {start.Scalar(g), end.Scalar(g), step.Scalar(g)});
     }
     const Dim sign = Max(Min(step, 1), -1);
     return Iota(g, Max((end - start + step - sign) / step, 0)) * step + start;
   }
 
-  const Value start_ = Reshape(Input("start"), {}), end_ = Reshape(Input("end"), {});
-  const Value step_ = Reshape(Input("step"), {});
+  // Range may round the count otherwise than Paddle, which divides in the result's dtype.
+  Value Fractions() const {
+    const Value start = Number("start"), end = Number("end"), step = Number("step");
+    const bool from_zero = start.KnownFloats() == Floats{0};
+    const bool by_one = step.KnownFloats() == Floats{1};
+    const Value length = from_zero ? end : end - start;
+    const Value count = Count(by_one ? length : length / step);
+    const Value index = Iota(g, Dim(count), start.dtype());
+    const Value offsets = by_one ? index : index * step;
+    return from_zero ? offsets : offsets + start;
+  }
+
+  // Relu(ceil(x)). Older onnxruntimes have no float64 kernel for either.
+  static Value Count(const Value& steps) {
+    if (steps.dtype() != DType::kFloat64) return Relu(Ceil(steps));
+    const Value whole = Cast(steps, DType::kInt64);
+    return Maximum(whole + Cast(Greater(steps, Cast(whole, steps.dtype())), DType::kInt64), 0);
+  }
+
+  // Paddle casts each operand to the result's dtype first.
+  Value Number(const std::string& name) const {
+    const bool is_half = dtype_ == DType::kFloat16 || dtype_ == DType::kBFloat16;
+    return Cast(Reshape(Input(name), {}), is_half ? DType::kFloat32 : dtype_);
+  }
+
   const DType dtype_ = ParseDType(Attr<std::string>("dtype"));
 };
 P2O_MAPPER(Arange, Signature({"arange"}, {"start", "end", "step"}, {"out"}));
