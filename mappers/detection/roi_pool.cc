@@ -1,0 +1,43 @@
+#include "detection/bins.h"
+#include "sampling/box_images.h"
+
+namespace p2o {
+namespace {
+
+class RoiPool final : public BinPooling {
+ public:
+  using BinPooling::BinPooling;
+
+  void Opset11() override {
+    // onnxruntime has MaxRoiPool for float32 only.
+    if (g.HasFast("MaxRoiPool") && x_.dtype() == DType::kFloat32) return Opset7();
+    const auto [start, end] = Halves(RoundHalfAwayFromZero(boxes_ * scale_));
+    const Value size = Maximum(end - start + 1, 1), origin = start;
+    const auto spans_on = [&](int64_t axis, int64_t bins) {
+      const Value bin = Coordinate(size, axis) / bins, number = Iota(g, bins, x_.dtype());
+      const Value offset = Coordinate(origin, axis);
+      return Spans{Floor(number * bin) + offset, Ceil((number + 1) * bin) + offset};
+    };
+    const double lowest = x_.dtype() == DType::kFloat64 ? std::numeric_limits<double>::lowest()
+                                                        : std::numeric_limits<float>::lowest();
+    const auto larger = [](const Value& best, const Value& pixels) {
+      return Where(Greater(pixels, best), pixels, best);  // Unlike Max, it passes over NaN.
+    };
+    const Folded folded = Fold(Unsqueeze(Transpose(x_, {0, 2, 3, 1}), {1}), spans_on, lowest, larger);
+    Output("out", Where(Greater(folded.pixels, 0), folded.values, 0));
+  }
+
+  void Opset7() override {
+    Require(x_.dtype() == DType::kFloat32, "it needs opset 11 for this dtype");
+    const Value images = Cast(ImageOfEachBox(boxes_, counts_), x_.dtype());
+    const Value rois = Concat({Unsqueeze(images, {1}), boxes_}, 1);
+    Output("out", g.Op("MaxRoiPool", {x_, rois},
+                       {{"pooled_shape", Ints{height_, width_}}, {"spatial_scale", scale_}}));
+  }
+};
+P2O_MAPPER(RoiPool, Signature({"roi_pool"}, {"x", "boxes", "boxes_num"}, {"out", "argmax"},
+                              "no argmax result; float64, or no MaxRoiPool, from opset 11")
+                        .InFloat32());
+
+}  // namespace
+}  // namespace p2o
