@@ -18,7 +18,11 @@ def awkward_boxes(rng, *shape, dtype="float32"):
 
 def distinct_scores(rng, *shape, dtype="float32"):
     count = int(np.prod(shape))
-    return ((rng.permutation(count) + rng.uniform(0.1, 0.9, count)) / max(count, 1)).reshape(shape).astype(dtype)
+    return (
+        ((rng.permutation(count) + rng.uniform(0.1, 0.9, count)) / max(count, 1))
+        .reshape(shape)
+        .astype(dtype)
+    )
 
 
 def tied_scores(rng, *shape, dtype="float32"):

@@ -21,9 +21,9 @@ class GenerateProposals final : public Mapper {
     const Values all = Collect(
         images, {EmptyList(g, dtype, {4}), EmptyList(g, dtype), EmptyList(g, DType::kInt32)},
         [&](const Value& number) { return Propose(number); });
-    Output("rois", all[0]);
-    Output("scores", Unsqueeze(all[1], {1}));
-    Output("counts", Reshape(all[2], {images}));
+    Output("RpnRois", all[0]);
+    Output("RpnRoiProbs", Unsqueeze(all[1], {1}));
+    Output("RpnRoisNum", Reshape(all[2], {images}));
   }
 
  private:
@@ -39,9 +39,9 @@ class GenerateProposals final : public Mapper {
     const double most_growth = std::log(1000.0 / 16);
     const Value decoded = Decode(of_best(anchors_), shift, Minimum(growth, most_growth), units_);
 
-    const Value extent = Gather(Gather(image_sizes_, number), g.Int64s({1, 0}));
+    const Value image = Gather(image_sizes_, number), extent = Gather(image, g.Int64s({1, 0}));
     const Value boxes = Relu(Minimum(decoded, ToDistance(Concat({extent, extent}, 0), units_)));
-    Value kept = Positions(IsUsable(boxes, extent));
+    Value kept = Positions(IsUsable(boxes, image, extent));
     if (rule_.threshold > 0) kept = Gather(kept, Staying(Gather(boxes, kept)));
 
     // An image without a proposal gets one row of zeros.
@@ -54,8 +54,12 @@ class GenerateProposals final : public Mapper {
             Cast(rows.Tensor(g), DType::kInt32)};
   }
 
-  Value IsUsable(const Value& boxes, const Value& extent) const {
-    const auto [center, size] = ToCentered(boxes, units_);
+  Value IsUsable(const Value& boxes, const Value& image, const Value& extent) const {
+    auto [center, size] = ToCentered(boxes, units_);
+    if (is_v1_) {  // It measures in the image as it was before it was scaled.
+      const auto [low, high] = Halves(boxes);
+      size = ToSize((high - low) / Gather(image, g.Int64s({2})), units_);
+    }
     const Value large = GreaterOrEqual(size, min_size_);
     return Both(units_ == Units::kPixels ? And(large, LessOrEqual(center, extent)) : large);
   }
@@ -66,19 +70,21 @@ class GenerateProposals final : public Mapper {
     return native ? SuppressNatively(boxes, rule_) : SuppressInBlocks(boxes, rule_, units_);
   }
 
-  const Value scores_ = Input("scores"), deltas_ = Input("bbox_deltas");
-  const Value image_sizes_ = Input("im_shape");
-  const Value anchors_ = Input("anchors"), variances_ = Input("variances");
-  const int64_t pre_nms_top_n_ = Cap(Attr<int64_t>("pre_nms_top_n"));
+  const bool is_v1_ = op_name() == "generate_proposals_v1";
+  const Value scores_ = Input("Scores"), deltas_ = Input("BboxDeltas");
+  const Value image_sizes_ = Input("ImInfo");
+  const Value anchors_ = Input("Anchors"), variances_ = Input("Variances");
+  const int64_t pre_nms_top_n_ = Cap(Attr<int64_t>(is_v1_ ? "pre_nms_topN" : "pre_nms_top_n"));
   const GreedyRule rule_{Attr<double>("nms_thresh"), Attr<double>("eta"),
-                         Cap(Attr<int64_t>("post_nms_top_n"))};
+                         Cap(Attr<int64_t>(is_v1_ ? "post_nms_topN" : "post_nms_top_n"))};
   const double min_size_ = std::max(Attr<double>("min_size"), 1.0);
-  const Units units_ = PixelsIf(Attr<bool>("pixel_offset"));
+  const Units units_ = PixelsIf(is_v1_ || Attr<bool>("pixel_offset"));
 };
+// Slots have their legacy names, by which version 1 is read: Paddle 3 has dropped it.
 P2O_MAPPER(GenerateProposals,
-           Signature({"generate_proposals"},
-                     {"scores", "bbox_deltas", "im_shape", "anchors", "variances"},
-                     {"rois", "scores", "counts"},
+           Signature({"generate_proposals", "generate_proposals_v1"},
+                     {"Scores", "BboxDeltas", "ImInfo", "Anchors", "Variances"},
+                     {"RpnRois", "RpnRoiProbs", "RpnRoisNum"},
                      "equal scores, whose order Paddle leaves open, go by anchor")
                .InFloat32());
 

@@ -64,9 +64,10 @@ class MatrixNms final : public PerClassNms {
   const bool gaussian_ = Attr<bool>("use_gaussian");
   const double sigma_ = Attr<double>("gaussian_sigma");
 };
-P2O_MAPPER(MatrixNms, Signature({"matrix_nms"}, {"bboxes", "scores"}, {"out", "index", "counts"},
-                                "equal scores, whose order Paddle leaves open, go by class and box")
-                          .InFloat32());
+P2O_MAPPER(MatrixNms,
+           Signature({"matrix_nms"}, {"BBoxes", "Scores"}, {"Out", "Index", "NmsRoisNum"},
+                     "equal scores, whose order Paddle leaves open, go by class and box")
+               .InFloat32());
 
 }  // namespace
 }  // namespace p2o

@@ -47,14 +47,22 @@ class MulticlassNms final : public PerClassNms {
     return keep_top_k_ < 0 ? found : found.At(Best(-found.label));
   }
 
+  // The op's first version says "nothing" with [[-1]].
+  Value Present(const Value& rows) override {
+    if (op_name() != "multiclass_nms") return rows;
+    return g.If(
+        IsNotEmpty(rows), [&] { return Values{rows}; },
+        [&] { return Values{g.Constant(rows.dtype(), {1, 1}, Floats{-1})}; })[0];
+  }
+
   // Paddle narrows float64 scores when it compares them with each other.
   Value SortKeys(const Value& scores) const override { return Cast(scores, DType::kFloat32); }
 
-  const Value counts_ = OptionalInput("rois_num");
+  const Value counts_ = OptionalInput("RoisNum");
   const GreedyRule rule_{Attr<double>("nms_threshold"), Attr<double>("nms_eta"), keep_top_k_};
 };
-P2O_MAPPER(MulticlassNms, Signature({"multiclass_nms3"}, {"bboxes", "scores", "rois_num"},
-                                    {"out", "index", "counts"},
+P2O_MAPPER(MulticlassNms, Signature({"multiclass_nms", "multiclass_nms2", "multiclass_nms3"},
+                                    {"BBoxes", "Scores", "RoisNum"}, {"Out", "Index", "NmsRoisNum"},
                                     "2-D scores need rois_num; a polygon must not cross itself")
                               .InFloat32());
 

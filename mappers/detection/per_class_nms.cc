@@ -40,11 +40,11 @@ void PerClassNms::Emit(const Dim& images, int64_t width,
     return lists;
   });
   const Detections found = Detections::From(all);
-  Output("out", Concat({Unsqueeze(Cast(found.label, table.dtype()), {1}),
-                        Unsqueeze(found.score, {1}), Gather(table, found.box)},
-                       1));
-  Output("index", Unsqueeze(Cast(found.box, DType::kInt32), {1}));
-  Output("counts", Reshape(all.back(), {images}));
+  Output("Out", Present(Concat({Unsqueeze(Cast(found.label, table.dtype()), {1}),
+                                Unsqueeze(found.score, {1}), Gather(table, found.box)},
+                               1)));
+  Output("Index", Unsqueeze(Cast(found.box, DType::kInt32), {1}));
+  Output("NmsRoisNum", Reshape(all.back(), {images}));
 }
 
 Detections PerClassNms::Detect(const Image& image, const Value& table) {

@@ -18,6 +18,7 @@ struct Detections {
 };
 
 // Loops over the images and their classes, so that it only ever holds one class's candidates.
+// Slots have their legacy names, by which the ops that Paddle 3 has dropped are read.
 class PerClassNms : public Mapper {
  public:
   using Mapper::Mapper;
@@ -37,12 +38,15 @@ class PerClassNms : public Mapper {
   virtual bool ScoresNeverRise() const { return true; }
   virtual Value SortKeys(const Value& scores) const { return scores; }
 
+  // The result Out, given the rows of all images.
+  virtual Value Present(const Value& rows) { return rows; }
+
   // For boxes [N, M, width] and scores [N, C, M].
   void EmitForSharedBoxes(int64_t width);
   // For boxes [R, C, 4] and scores [R, C], of which each image has its count of rows.
   void EmitForBoxesPerClass(const Value& counts);
 
-  const Value boxes_ = Input("bboxes"), scores_ = Input("scores");
+  const Value boxes_ = Input("BBoxes"), scores_ = Input("Scores");
   const double score_threshold_ = Attr<double>("score_threshold");
   const int64_t keep_top_k_ = Attr<int64_t>("keep_top_k");
   const Units units_ = PixelsIf(!Attr<bool>("normalized"));

@@ -20,8 +20,8 @@ class PsroiPool final : public BinPooling {
             "the channels of x are not output_channels times the number of bins");
     const Value planes =
         MoveAxis(Reshape(x_, {x_.dim(0), channels_, bins, x_.dim(2), x_.dim(3)}), 1, -1);
-    const Folded sums =
-        Fold(planes, spans_on, 0, [](const Value& sum, const Value& pixels) { return sum + pixels; });
+    const Folded sums = Fold(planes, spans_on, 0,
+                             [](const Value& sum, const Value& pixels) { return sum + pixels; });
     Output("out", sums.values / Maximum(sums.pixels, 1));
   }
 

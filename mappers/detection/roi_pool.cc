@@ -12,18 +12,21 @@ class RoiPool final : public BinPooling {
     // onnxruntime has MaxRoiPool for float32 only.
     if (g.HasFast("MaxRoiPool") && x_.dtype() == DType::kFloat32) return Opset7();
     const auto [start, end] = Halves(RoundHalfAwayFromZero(boxes_ * scale_));
-    const Value size = Maximum(end - start + 1, 1), origin = start;
+    const Value size = Cast(Maximum(end - start + 1, 1), DType::kFloat32), origin = start;
     const auto spans_on = [&](int64_t axis, int64_t bins) {
-      const Value bin = Coordinate(size, axis) / bins, number = Iota(g, bins, x_.dtype());
+      // Paddle rounds the edges in float32, whatever the dtype.
+      const Value bin = Coordinate(size, axis) / bins, number = Iota(g, bins, DType::kFloat32);
       const Value offset = Coordinate(origin, axis);
-      return Spans{Floor(number * bin) + offset, Ceil((number + 1) * bin) + offset};
+      return Spans{Cast(Floor(number * bin), x_.dtype()) + offset,
+                   Cast(Ceil((number + 1) * bin), x_.dtype()) + offset};
     };
     const double lowest = x_.dtype() == DType::kFloat64 ? std::numeric_limits<double>::lowest()
                                                         : std::numeric_limits<float>::lowest();
     const auto larger = [](const Value& best, const Value& pixels) {
       return Where(Greater(pixels, best), pixels, best);  // Unlike Max, it passes over NaN.
     };
-    const Folded folded = Fold(Unsqueeze(Transpose(x_, {0, 2, 3, 1}), {1}), spans_on, lowest, larger);
+    const Folded folded =
+        Fold(Unsqueeze(Transpose(x_, {0, 2, 3, 1}), {1}), spans_on, lowest, larger);
     Output("out", Where(Greater(folded.pixels, 0), folded.values, 0));
   }
 

@@ -1,13 +1,17 @@
 import pytest
-from detection_data import boxes
 from paddle.vision import ops
 
+from detection_data import boxes
 from onnxbase import normal, uniform
 
 
 @pytest.mark.parametrize(
     ("variance", "normalized", "dtype"),
-    [("tensor", True, "float64"), ("tensor", False, "float32"), ([0.1, 0.2, 0.3, 0.4], False, "float32")],
+    [
+        ("tensor", True, "float64"),
+        ("tensor", False, "float32"),
+        ([0.1, 0.2, 0.3, 0.4], False, "float32"),
+    ],
 )
 def test_encoding_and_decoding_along_both_axes(op_case, rng, variance, normalized, dtype):
     def feed(priors, targets):

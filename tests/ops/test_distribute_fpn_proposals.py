@@ -1,9 +1,10 @@
 import numpy as np
+import paddle
 import pytest
-from detection_data import awkward_boxes, boxes
 from paddle.vision import ops
 
 import p2o_ext
+from detection_data import awkward_boxes, boxes
 
 
 def on_the_boundaries(side, dtype):
@@ -35,7 +36,10 @@ def test_levels_counts_and_restore_index(op_case, rng, levels, pixels, dtype):
 
 
 def test_images_told_apart_by_lod_are_refused(op_case, rng):
-    case = op_case(lambda rois: ops.distribute_fpn_proposals(rois, 2, 5, 4, 224)[0], [boxes(rng, 5)])
+    def graph(rois):
+        return paddle._C_ops.distribute_fpn_proposals(rois, None, 2, 5, 4, 224, False)[0]
+
+    case = op_case(graph, [boxes(rng, 5)])
 
     with pytest.raises(p2o_ext.ExportError, match="LoD.*rois_num"):
         case.export()

@@ -2,11 +2,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from detection_data import boxes, distinct_scores
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from paddle.vision import ops
 
+from detection_data import boxes, distinct_scores
 from onnxbase import normal, uniform
 
 AXES = {0: [0, 2, 3], 1: [0, 2, 3], 2: [0], 3: [0, 1], 4: [0, 1]}

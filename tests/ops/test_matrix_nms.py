@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from detection_data import awkward_boxes, boxes, distinct_scores
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from paddle.vision import ops
 
+from detection_data import awkward_boxes, boxes, distinct_scores
 from onnxbase import assert_same
 
 AXES = {0: [0, 1], 1: [0, 1, 2]}

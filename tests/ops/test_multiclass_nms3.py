@@ -2,11 +2,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-from detection_data import awkward_boxes, boxes, distinct_scores, multiclass_nms, tied_scores
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import p2o_ext
+from detection_data import awkward_boxes, boxes, distinct_scores, multiclass_nms, tied_scores
+from onnxbase import DATA, assert_matches_saved_results
 
 SHARED_AXES = {0: [0, 1], 1: [0, 1, 2]}
 ATTRIBUTES = st.fixed_dictionaries(
@@ -61,7 +62,9 @@ def test_any_attributes_on_ties_and_degenerate_boxes(op_case, attributes, per_cl
         ({"keep_top_k": 20}, [], "float64", False),
     ],
 )
-def test_the_onnx_op_is_used_only_where_it_is_exact(op_case, rng, attributes, without, dtype, native):
+def test_the_onnx_op_is_used_only_where_it_is_exact(
+    op_case, rng, attributes, without, dtype, native
+):
     feeds = shared_feeds(rng, dtype)
     case = op_case(partial(multiclass_nms, **attributes), feeds[0], dynamic=SHARED_AXES)
 
@@ -104,7 +107,9 @@ def polygons(rng, count, vertices):
     """Stars, many of them concave, and half of them clockwise."""
     turns = (np.arange(vertices) + rng.uniform(0, 0.9, (count, vertices))) / vertices
     angles = 2 * np.pi * turns * rng.choice([-1, 1], (count, 1))
-    spokes = rng.uniform(2, 12, (count, vertices, 1)) * np.stack([np.cos(angles), np.sin(angles)], -1)
+    spokes = rng.uniform(2, 12, (count, vertices, 1)) * np.stack(
+        [np.cos(angles), np.sin(angles)], -1
+    )
     return (rng.uniform(100, 130, (count, 1, 2)) + spokes).reshape(1, count, -1).astype("float32")
 
 
@@ -124,3 +129,11 @@ def test_images_told_apart_by_lod_are_refused(op_case, rng):
 
     with pytest.raises(p2o_ext.ExportError, match="LoD.*rois_num"):
         case.export()
+
+
+@pytest.mark.parametrize("op", ["multiclass_nms", "multiclass_nms2"])
+def test_the_versions_that_paddle_3_has_dropped(tmp_path, op):
+    """The second feed of each has no detections."""
+    folder = DATA / f"{op}.batch.legacy"
+
+    assert_matches_saved_results(p2o_ext.export(folder, 11, save_file=tmp_path / "m.onnx"), folder)

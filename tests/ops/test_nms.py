@@ -1,6 +1,7 @@
 import pytest
-from detection_data import awkward_boxes, boxes, distinct_scores
 from paddle.vision import ops
+
+from detection_data import awkward_boxes, boxes, distinct_scores
 
 
 @pytest.mark.parametrize("without", [[], ["NonMaxSuppression"]])

@@ -1,11 +1,17 @@
 import pytest
-from detection_data import pooling_feed
 from paddle.vision import ops
+
+from detection_data import pooling_feed
 
 
 @pytest.mark.parametrize(
     ("size", "scale", "dtype"),
-    [((7, 7), 1.0, "float32"), ((2, 3), 0.3, "float32"), ((1, 1), 0.5, "float32"), ((3, 2), 0.3, "float64")],
+    [
+        ((7, 7), 1.0, "float32"),
+        ((2, 3), 0.3, "float32"),
+        ((1, 1), 0.5, "float32"),
+        ((3, 2), 0.3, "float64"),
+    ],
 )
 def test_means_of_each_bins_own_channels(op_case, rng, size, scale, dtype):
     feeds = [

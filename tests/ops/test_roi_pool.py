@@ -1,6 +1,7 @@
 import pytest
-from detection_data import pooling_feed
 from paddle.vision import ops
+
+from detection_data import pooling_feed
 
 AXES = {0: [0, 2, 3], 1: [0], 2: [0]}
 
