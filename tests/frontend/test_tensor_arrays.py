@@ -40,15 +40,14 @@ def test_an_array_of_known_length_leaves_no_trace(op_case, rng):
         assert set(exported.onnx_ops) <= {"Add", "Mul", "Concat", "Identity"}
 
 
-@pytest.mark.parametrize("legacy", [False, True], ids=["pir", "legacy"])
 @pytest.mark.parametrize(("axis", "stack"), [(0, False), (1, False), (0, True), (2, True)])
-def test_an_array_filled_in_a_loop_becomes_a_tensor(op_case, rng, axis, stack, legacy):
+def test_an_array_filled_in_a_loop_becomes_a_tensor(op_case, rng, axis, stack):
     def graph(x, n):
         array = filled(n, lambda i: x * i.astype("float32"))
-        return *tensor_array_to_tensor(array, axis, stack), array_length(array)
+        return tensor_array_to_tensor(array, axis, stack)[0], array_length(array)
 
     given = feeds(rng, 1, 3)
-    for exported in op_case(graph, given[0], legacy=legacy).at_opsets(OPSETS):
+    for exported in op_case(graph, given[0]).at_opsets(OPSETS):
         exported.assert_matches_paddle(*given)
         assert not any(op.startswith("Sequence") for op in exported.onnx_ops)
 

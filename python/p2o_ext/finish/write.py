@@ -23,9 +23,7 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
     if not path.exists():
         return
     if not path.is_file():
-        raise OptionError(
-            f"save_file {path} is a folder or a device. Name a file, as in model.onnx."
-        )
+        raise OptionError(f"save_file {path} is a folder or a device. Name a file instead.")
     if any(path.samefile(file) for file in inputs) or is_paddle_file(path):
         raise OptionError(
             f"save_file {path} is one of the model's input files, and would be overwritten. "

@@ -93,7 +93,10 @@ def _evaluate(
         if node.op_type == "Div" and outputs[0].element.is_integer():
             results = [_divide_integers(*feed.values())]
         else:
-            results = ReferenceEvaluator(node, opsets={"": opset}).run(None, feed)
+            # Given a bare node, the evaluator would ignore the opset.
+            ends = ([onnx.ValueInfoProto(name=n) for n in names] for names in (feed, node.output))
+            graph = onnx.GraphProto(node=[node], input=next(ends), output=next(ends))
+            results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feed)
     arrays = [np.asarray(result) for result in results]
     for array, output in zip(arrays, outputs, strict=True):
         if array.dtype != output.element.numpy() or fixed(output.dims) not in (None, array.shape):

@@ -6,10 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from p2o_ext.worker.jobs import legacy_numbers
 from p2o_ext.worker.jobs.native import paddle_core
 
 #: The first size of the extra output that marks a stand-in; read/legacy.py describes those.
 _MARKER = 1_904_211_377
+#: Ops that Paddle has dropped, and whose name now belongs to their successor.
+_RENAMED = {"generate_proposals": "generate_proposals_v1"}
 _UNKNOWN_OP = re.compile(r"Op (\S+) should have corresponding OpInfo")
 _BOOKKEEPING = re.compile(r"op_(role|role_var|namescope|device|callstack)|with_quant_attr")
 
@@ -17,6 +20,7 @@ _BOOKKEEPING = re.compile(r"op_(role|role_var|namescope|device|callstack)|with_q
 def run(source: str, target: str) -> dict[str, Any]:
     core = paddle_core()
     legacy = core.ProgramDesc(Path(source).read_bytes())
+    legacy_numbers.respell(legacy)
     blocks = [legacy.block(index) for index in range(legacy.num_blocks())]
     dense = core.VarDesc.VarType.DENSE_TENSOR
     variables = [var for block in blocks for var in block.all_vars()]
@@ -61,7 +65,7 @@ def _replace_by_stand_ins(blocks: list[Any], op_type: str, stand_ins: list[dict[
         marker.set_shape([_MARKER, len(stand_ins)])
         stand_ins.append(
             {
-                "type": op_type,
+                "type": _RENAMED.get(op_type, op_type),
                 "inputs": {slot: len(names) for slot, names in inputs.items()},
                 "outputs": {slot: len(names) for slot, names in outputs.items()},
                 "attributes": {
