@@ -96,7 +96,7 @@ def test_paddle_1_folders(copy_model):
 @pytest.mark.parametrize("legacy", [False, True])
 def test_a_model_without_weights(op_case, rng, legacy):
     feed = [normal(rng, 3)]
-    case = op_case(F.tanh, feed, legacy=legacy)
+    case = op_case(F.relu, feed, legacy=legacy)
 
     case.assert_matches_paddle(feed, opsets=[19])
     case.assert_matches_paddle(feed, opsets=[19], params_file=case.folder / "model.pdiparams")

@@ -5,7 +5,7 @@ from paddle.static.nn import cond, while_loop
 from paddle.tensor import array_length, array_read, array_write, create_array
 from paddle.tensor.manipulation import tensor_array_to_tensor
 
-from onnxbase import normal
+from onnxbase import assert_same, normal
 
 OPSETS = (11, 13, 21)
 
@@ -59,14 +59,17 @@ def test_elements_may_differ_in_size_and_be_empty(op_case, rng, axis):
         first, last = array_read(array, index(0)), array_read(array, n - 1)
         return tensor_array_to_tensor(array, axis)[0], first, last
 
-    given = feeds(rng, 2, 4)
-    op_case(graph, given[0], dynamic={0: "all"}).assert_matches_paddle(*given, opsets=OPSETS)
+    # Paddle 2 joins such elements and Paddle 3.3 fails to, so NumPy gives the expected result.
+    for exported in op_case(graph, feeds(rng, 1)[0], dynamic={0: "all"}).at_opsets(OPSETS):
+        for x, n in feeds(rng, 1, 2, 4):
+            parts = [x.take(range(i), axis) for i in range(n[0])]
+            assert_same(exported.run([x, n]), [np.concatenate(parts, axis), parts[0], parts[-1]])
 
 
 def test_a_loop_reads_and_overwrites_what_was_written_before(op_case, rng):
     def graph(x, n):
-        array = create_array("float32", [x[:1], x[:2]])
-        filled(n, lambda i: paddle.concat([array_read(array, i), x[:1]]), array)
+        array = create_array("float32", [x, x * 2])
+        filled(n, lambda i: array_read(array, i) + array_read(array, i + 1), array)
         array_write(x * 7, n, array)
         return tensor_array_to_tensor(array, 0)
 

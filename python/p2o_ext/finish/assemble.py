@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Mapping
 
 import onnx
@@ -14,6 +15,10 @@ from p2o_ext.graph.value import Value
 #: The first IR version in which initializers need not be inputs. Old runtimes refuse new ones.
 _LOWEST_IR_VERSION = 4
 _CUSTOM_DOMAIN_VERSION = 1
+
+# Importing Paddle makes the root logger print INFO, and with it each pass's statistics.
+if (_pass_log := logging.getLogger("onnx_ir.passes.common")).level == logging.NOTSET:
+    _pass_log.setLevel(logging.WARNING)
 
 
 def assemble(

@@ -32,7 +32,7 @@ def check_destination(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def write(model: Serialized, path: Path, approve: Callable[[Path], None]) -> None:
-    """`approve` sees the finished file under a temporary name, and raises to keep it from `path`."""
+    """`approve` sees the finished file in a temporary folder, and raises to keep it from `path`."""
     try:
         with (
             _folder_for(path),

@@ -67,7 +67,10 @@ class Walk:
         try:
             for op in block.ops:
                 emitter.op_name, emitter.label = op.name, op.label
+                is_new = op not in self.sources and op not in self.blockers
                 self._bound.update(zip(op.results, self._op(op), strict=True))
+                if is_new:
+                    self._on_op()
         finally:
             emitter.op_name, emitter.label = outer
         return [self._lookup(var) for var in block.yields]
@@ -89,8 +92,6 @@ class Walk:
     def _op(self, op: Op) -> list[Bound]:
         """An op that fails gets placeholders as results, so that the walk finds every blocker."""
         operands = list(map(self._lookup, op.operands))
-        if op not in self.sources and op not in self.blockers:
-            self._on_op()
         first_node = len(self._emitter.nodes)
         try:
             results, self.sources[op] = self._convert(op, operands)

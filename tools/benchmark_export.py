@@ -1,0 +1,177 @@
+"""Measure the time and memory of an export, beside the stock paddle2onnx command.
+
+    python tools/benchmark_export.py [--model FOLDER ...] [--layers 12 40] [--ops 2000 20000]
+
+Prints the tables of docs/export-cost.md. Needs about 12 GB of memory and 8 GB of disk.
+"""
+
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import argparse
+import contextlib
+import multiprocessing
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import psutil
+
+WIDTH = 4096
+SAMPLE_SECONDS = 0.02
+
+
+@dataclass
+class Cost:
+    seconds: float
+    gigabytes: float
+    verdict: str
+
+
+def measure(command: list[str]) -> tuple[float, float]:
+    """Wall time, and the peak of the summed resident memory of the process tree."""
+    start, peak = time.perf_counter(), 0
+    # Stock's optimiser may call pip, which must neither install nor be timed.
+    environment = {**os.environ, "PIP_NO_INDEX": "1"}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen(command, env=environment, **quiet) as root:
+        while root.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                tree = [root, *root.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in tree))
+            time.sleep(SAMPLE_SECONDS)
+    return time.perf_counter() - start, peak / 1e9
+
+
+def judge(file: Path, model: Path) -> str:
+    """Check the file against the results saved beside the model."""
+    if not file.exists() or not file.stat().st_size:
+        return "empty file"
+    session = onnxruntime.InferenceSession(file)
+    got = session.run(None, dict(np.load(model / "inputs.npz")))
+    expected = list(np.load(model / "expected.npz").values())
+    pairs = list(zip(got, expected, strict=True))
+    close = all(
+        a.shape == b.shape and np.abs(a - b).max() <= 2e-3 * np.abs(b).max() for a, b in pairs
+    )
+    return "correct" if close else "WRONG"
+
+
+def commands(model: Path, file: Path) -> dict[str, list[str]]:
+    program = next(name for name in ("model.json", "model.pdmodel") if (model / name).exists())
+    flags = (
+        f"--model_filename {program} --params_filename model.pdiparams --opset_version 19".split()
+    )
+    flags += ["--model_dir", str(model), "--save_file", str(file)]
+    stock = str(Path(sys.executable).with_name("paddle2onnx"))
+    return {"stock": [stock, *flags], "ours": [sys.executable, "-m", "p2o_ext", *flags]}
+
+
+def compare(
+    model: Path, rounds: int, tools: tuple[str, ...] = ("stock", "ours")
+) -> dict[str, Cost]:
+    """The tools take turns. Each figure is the median of its rounds."""
+    samples: dict[str, list[tuple[float, float]]] = {tool: [] for tool in tools}
+    verdicts = {}
+    for _ in range(rounds):
+        for tool in tools:
+            with tempfile.TemporaryDirectory() as folder:
+                file = Path(folder, "model.onnx")
+                samples[tool].append(measure(commands(model, file)[tool]))
+                if tool not in verdicts:
+                    verdicts[tool] = judge(file, model)
+    return {
+        tool: Cost(*map(statistics.median, zip(*samples[tool], strict=True)), verdicts[tool])
+        for tool in tools
+    }
+
+
+def save(folder: Path, shape: list[int], build: Callable) -> None:
+    import paddle
+
+    paddle.seed(0)
+    paddle.enable_static()
+    x = paddle.static.data("x", [None, *shape])
+    y, executor = build(paddle, x), paddle.static.Executor(paddle.CPUPlace())
+    executor.run(paddle.static.default_startup_program())
+    feed = {"x": np.random.default_rng(0).standard_normal([2, *shape], "float32")}
+    np.savez(folder / "inputs.npz", **feed)
+    np.savez(folder / "expected.npz", *executor.run(feed=feed, fetch_list=[y]))
+    paddle.static.save_inference_model(str(folder / "model"), [x], [y], executor)
+
+
+def save_linear_layers(folder: Path, count: int) -> None:
+    def build(paddle, x):
+        for _ in range(count):
+            x = paddle.nn.Linear(WIDTH, WIDTH)(x)
+        return x
+
+    save(folder, [WIDTH], build)
+
+
+def save_long_chain(folder: Path, ops: int) -> None:
+    def build(paddle, x):
+        y = x
+        for step in range(ops // 5):  # A scale and its constant count as two.
+            y = paddle.tanh(paddle.nn.functional.relu(y) * (1 + step / ops) + x)
+        return y
+
+    save(folder, [8], build)
+
+
+@contextlib.contextmanager
+def saved(saver: Callable[[Path, int], None], size: int):
+    """Saves in a process of its own, whose memory is gone before anything is measured."""
+    with tempfile.TemporaryDirectory() as folder:
+        child = multiprocessing.get_context("spawn").Process(
+            target=saver, args=(Path(folder), size)
+        )
+        child.start()
+        child.join()
+        yield Path(folder)
+
+
+def print_row(name: str, costs: dict[str, Cost]) -> None:
+    stock, ours = costs["stock"], costs["ours"]
+    cells = [f"{c.seconds:.1f} s, {c.gigabytes:.2f} GB, {c.verdict}" for c in (stock, ours)]
+    ratios = f"{ours.seconds / stock.seconds:.2f}x | {ours.gigabytes / stock.gigabytes:.2f}x"
+    print(f"| {name} | {' | '.join(cells)} | {ratios} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "--model", nargs="*", type=Path, default=[], help="with inputs.npz and expected.npz"
+    )
+    parser.add_argument("--layers", nargs="*", type=int, default=[12, 40])
+    parser.add_argument("--ops", nargs="*", type=int, default=[2000, 20000])
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+
+    print("| Model | Stock | p2o_ext | Time | Memory |\n|---|---|---|---|---|")
+    for model in args.model:
+        print_row(model.name, compare(model, args.rounds))
+    for count in args.layers:
+        with saved(save_linear_layers, count) as model:
+            size = (model / "model.pdiparams").stat().st_size / 1e9
+            print_row(f"{count} Linear layers, {size:.1f} GB", compare(model, args.rounds))
+    print("\n| Ops | p2o_ext |\n|---|---|")
+    for ops in args.ops:
+        with saved(save_long_chain, ops) as model:
+            cost = compare(model, args.rounds, ("ours",))["ours"]
+        print(
+            f"| {ops:,} | {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB, {cost.verdict} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
