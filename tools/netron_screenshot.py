@@ -31,10 +31,17 @@ from p2o_ext.view import serving
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _FLAGS = """--headless --no-sandbox --disable-gpu --disable-dev-shm-usage --no-first-run
 --disable-background-networking --disable-component-update --disable-sync --no-proxy-server
---remote-debugging-pipe --window-size=560,900""".split()
+--hide-scrollbars --remote-debugging-pipe --window-size=560,900""".split()
 #: Chromium itself can then reach no other machine either.
 _NO_NAMES = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 _PATIENCE = 120
+#: Replaces the angle brackets that few fonts have, and zooms out of a large graph.
+_TIDY = r"""
+for (const part of document.querySelectorAll('tspan'))
+    part.textContent = part.textContent.replace('\u3008', ' <').replace('\u3009', '>');
+for (let step = 0; document.querySelectorAll('.graph-node').length > 20 && step < 7; step++)
+    document.getElementById('zoom-out-button').click();
+"""
 
 
 @dataclass(frozen=True)
@@ -116,6 +123,8 @@ def open_in_netron(model: Path) -> Page:
             time.sleep(0.1)
         labels = "[...document.querySelectorAll('.graph-node .node-item-type text')]"
         nodes = tab.evaluate(f"{labels}.map(label => label.textContent)")
+        tab.evaluate(_TIDY)
+        time.sleep(0.5)  # For the zoom to be drawn.
         png = base64.b64decode(tab.call("Page.captureScreenshot")["data"])
         return Page(png, nodes, tab.requests)
 
