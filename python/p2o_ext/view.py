@@ -7,6 +7,7 @@ This one serves netron's files and the model alone, and forbids the page any oth
 from __future__ import annotations
 
 import contextlib
+import glob
 import html
 import importlib.util
 import mimetypes
@@ -68,7 +69,7 @@ def _netron_folder() -> Path:
 class _Site:
     def __init__(self, netron: Path, model: Path) -> None:
         self.files = {f"/{file.name}": file for file in netron.iterdir() if file.is_file()}
-        for file in (model, model.with_name(f"{model.name}.data")):
+        for file in (model, *model.parent.glob(f"{glob.escape(model.name)}.*data")):
             self.files[f"/data/{file.name}"] = file
         # netron takes version 0.0.0 for a development build, which sends no usage data, and
         # without a date it does not demand an update after half a year.

@@ -74,7 +74,9 @@ def verify_file(
         raise ExportError(f"{error} {advice}" if feed is None else str(error)) from None
     finally:
         worker.stop()
-    return Verification(outputs, first, tolerance.rtol, tolerance.atol, feed is None)
+    return Verification(
+        outputs, first, tolerance.rtol, tolerance.atol, feed is None, onnx.uses_float16
+    )
 
 
 class _Judge:

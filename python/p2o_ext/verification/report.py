@@ -41,6 +41,7 @@ class Verification:
     atol: float
     #: Whether the inputs were made up, for lack of a feed.
     generated_inputs: bool
+    uses_float16: bool
 
     @property
     def ok(self) -> bool:
@@ -65,4 +66,8 @@ def describe(result: Verification) -> str:
                 f"The cause may also be {', '.join(first.unchecked[:5])}, just before it, of which "
                 "the file keeps no result."
             )
+    if result.uses_float16 and not result.ok:
+        lines.append(
+            "The file uses half precision. If a float32 export matches, rounding is the cause."
+        )
     return "\n".join(map(printable, lines))

@@ -1,0 +1,135 @@
+import onnx
+import onnxruntime
+import paddle
+import paddle.nn.functional as F
+import pytest
+
+import p2o_ext
+from onnxbase import DATA, assert_matches_saved_results, normal, onnx_ops, uniform
+from p2o_ext.targets import resolve_target
+from p2o_ext.targets.profile import find_profile, runtimes
+
+
+@pytest.mark.parametrize(
+    ("target", "native"),
+    [
+        ("onnxruntime", True),
+        ("onnxruntime-1.25.0", True),
+        ("onnxruntime-1.24.4", False),
+        ("onnxruntime-1.16.3", False),
+        ("OpenVINO", True),
+        ("mnn", False),
+        ("tensorrt", True),
+        ("tensorrt-10.0.1.6", False),
+        ("rknn", False),
+        ("opencv-4.11", False),
+        ("opencv", False),
+    ],
+)
+def test_the_ladder_steps_past_what_the_target_lacks(tmp_path, target, native):
+    folder = DATA / "paddle_3.3"
+    path = p2o_ext.export(folder, 19, save_file=tmp_path / "m.onnx", target=target).path
+    ops = onnx_ops(path)
+    assert ("DeformConv" in ops) == native
+    assert not set(ops) & find_profile(target).lacks
+    assert_matches_saved_results(path, folder)
+
+
+def test_versions_compare_as_numbers_and_inherit():
+    assert find_profile("onnxruntime-1.9").opsets[-1] == 15
+    assert find_profile("onnxruntime-1.16.3").opsets[-1] == 19
+    assert find_profile("onnxruntime-1.100").opsets[-1] == 21
+    assert "GridSample" in find_profile("tensorrt-8.4").lacks
+    assert "GridSample" not in find_profile("tensorrt-8.6").lacks
+    assert "Unique" in find_profile("tensorrt").lacks
+
+
+def test_the_profiles_name_only_real_ops_in_rising_versions():
+    for runtime, releases in runtimes().items():
+        versions = [tuple(map(int, release["since"].split("."))) for release in releases]
+        assert versions == sorted(set(versions))
+        lacking = set()
+        for release in releases:
+            assert set(release) <= {"since", "opsets", "lacks", "gains", "slow", "only"}
+            assert set(release.get("gains", "").split()) <= lacking
+            profile = find_profile(f"{runtime}-{release['since']}")
+            lacking = profile.lacks
+            assert all(map(onnx.defs.has, {*profile.lacks, *profile.slow, *profile.only}))
+
+
+def test_the_installed_onnxruntime_has_what_its_profile_says():
+    kernels = {k.op_name for k in onnxruntime.capi._pybind_state.get_all_opkernel_def()}
+    lacks = find_profile(f"onnxruntime-{onnxruntime.__version__}").lacks
+    for op in ("DeformConv", "GridSample"):
+        assert (op in kernels) == (op not in lacks)
+
+
+def test_a_slow_op_is_avoided_where_there_is_a_choice(op_case, rng):
+    feed = [normal(rng, 1, 8, 6, 6), normal(rng, 1, 18, 4, 4)]
+    weights = {"weight": normal(rng, 4, 8, 3, 3)}
+    case = op_case(paddle.vision.ops.deform_conv2d, feed, weights=weights)
+    assert "GridSample" in case.export(16, target="onnxruntime-1.25").onnx_ops
+    old = case.export(16, target="onnxruntime-1.24")
+    assert "GridSample" not in old.onnx_ops
+    old.assert_matches_paddle(feed)
+
+
+@pytest.mark.parametrize("rank", [4, 5])
+def test_a_form_that_the_target_lacks_is_decomposed(op_case, rng, rank):
+    feed = [normal(rng, *[2] * rank), uniform(rng, -1, 1, *[2] * (rank - 1), rank - 2)]
+    exported = op_case(F.grid_sample, feed).export(20, target="tensorrt")
+    assert ("GridSample" in exported.onnx_ops) == (rank == 4)
+    exported.assert_matches_paddle(feed)
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "message"),
+    [
+        (paddle.sinh, {"target": "rknn"}, "sinh.*ONNX Sinh, which rknn lacks"),
+        (paddle.sinh, {"without": ["Sinh"]}, "sinh.*ONNX Sinh, which `without` rules out"),
+        (
+            lambda x: paddle.static.nn.cond(x.sum() > 0, lambda: x.sinh(), lambda: x),
+            {"target": "mnn", "without": ["Sinh"]},
+            "sinh.*ONNX Sinh, which `without` rules out",
+        ),
+        (
+            lambda x: paddle.topk(x, (x > 0).sum().astype("int32")),
+            {"target": "tensorrt-8.6"},
+            "topk.*TopK with input 1 computed at run time, which tensorrt-8.6 lacks",
+        ),
+    ],
+)
+def test_an_op_that_remains_is_named_with_its_paddle_op(op_case, rng, graph, options, message):
+    with pytest.raises(p2o_ext.ExportError, match=f"(?s){message}"):
+        op_case(graph, [normal(rng, 4)]).export(13, **options)
+
+
+def test_an_attribute_that_the_target_lacks_is_named(op_case, rng):
+    def cubic(g, x):
+        scales = g.constant([1, 1], "float32")
+        return g.op("Resize", x, None, scales, mode="cubic")
+
+    case = op_case(paddle.sinh, [normal(rng, 4, 4)])
+    rule = p2o_ext.register_mapper("sinh", replace=True)(cubic)
+    try:
+        with pytest.raises(p2o_ext.ExportError, match="Resize with mode='cubic', which rknn lacks"):
+            case.export(13, target="rknn")
+    finally:
+        rule.remove()
+
+
+@pytest.mark.parametrize(
+    ("name", "opset", "without", "message"),
+    [
+        ("ncnn", 13, [], "'ncnn' is not known. Choose from onnxruntime, openvino, mnn, tensorrt"),
+        ("mnn-new", 13, [], "is not known"),
+        (3, 13, [], "is not known"),
+        ("tensorrt-7", 13, [], "choose tensorrt-8.4 or later"),
+        ("tensorrt", 7, [], "cannot load opset 7: choose an opset from 9 to 21"),
+        ("onnxruntime-1.16.3", 20, [], "from 7 to 19"),
+        (None, 13, ["gridsample"], "Did you mean 'GridSample'"),
+    ],
+)
+def test_wrong_options_are_refused_with_the_choices(name, opset, without, message):
+    with pytest.raises(p2o_ext.ExportError, match=message):
+        resolve_target(name, opset, without)
