@@ -41,5 +41,5 @@ def test_images_told_apart_by_lod_are_refused(op_case, rng):
 
     case = op_case(graph, [boxes(rng, 5)])
 
-    with pytest.raises(p2o_ext.ExportError, match="LoD.*rois_num"):
+    with pytest.raises(p2o_ext.ExportError, match=r"LoD.*rois_num"):
         case.export()

@@ -127,7 +127,7 @@ def test_polygons(op_case, rng, vertices, threshold):
 def test_images_told_apart_by_lod_are_refused(op_case, rng):
     case = op_case(multiclass_nms, [boxes(rng, 5, 3), distinct_scores(rng, 5, 3)])
 
-    with pytest.raises(p2o_ext.ExportError, match="LoD.*rois_num"):
+    with pytest.raises(p2o_ext.ExportError, match=r"LoD.*rois_num"):
         case.export()
 
 
