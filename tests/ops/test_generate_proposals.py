@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from paddle.vision import ops
 
+import p2o_ext
 from detection_data import boxes, distinct_scores
-from onnxbase import normal, uniform
+from onnxbase import DATA, assert_matches_saved_results, normal, uniform
 
 AXES = {0: [0, 2, 3], 1: [0, 2, 3], 2: [0], 3: [0, 1], 4: [0, 1]}
 propose = partial(ops.generate_proposals, return_rois_num=True)
@@ -67,3 +68,11 @@ def test_a_threshold_of_zero_turns_off_suppression_and_its_cap(op_case, rng):
 
     exported.assert_matches_paddle(inputs)
     assert len(exported.run(inputs)[0]) > 2
+
+
+def test_version_1_which_paddle_3_has_dropped(tmp_path):
+    folder = DATA / "generate_proposals.v1.legacy"
+
+    exported = p2o_ext.export(folder, 11, save_file=tmp_path / "model.onnx")
+
+    assert_matches_saved_results(exported.path, folder)

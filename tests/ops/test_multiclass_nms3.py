@@ -136,4 +136,6 @@ def test_the_versions_that_paddle_3_has_dropped(tmp_path, op):
     """The second feed of each has no detections."""
     folder = DATA / f"{op}.batch.legacy"
 
-    assert_matches_saved_results(p2o_ext.export(folder, 11, save_file=tmp_path / "m.onnx"), folder)
+    exported = p2o_ext.export(folder, 11, save_file=tmp_path / "model.onnx")
+
+    assert_matches_saved_results(exported.path, folder)
