@@ -25,6 +25,8 @@ import numpy as np
 import onnxruntime
 import psutil
 
+from stock import ENVIRONMENT, add_stock_flag, stock_flags
+
 WIDTH = 4096
 SAMPLE_SECONDS = 0.02
 
@@ -39,10 +41,8 @@ class Cost:
 def measure(command: list[str]) -> tuple[float, float]:
     """Wall time, and the peak of the summed resident memory of the process tree."""
     start, peak = time.perf_counter(), 0
-    # Stock's optimiser may call pip, which must neither install nor be timed.
-    environment = {**os.environ, "PIP_NO_INDEX": "1"}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with psutil.Popen(command, env=environment, **quiet) as root:
+    with psutil.Popen(command, env=ENVIRONMENT, **quiet) as root:
         while root.poll() is None:
             with contextlib.suppress(psutil.Error):
                 tree = [root, *root.children(recursive=True)]
@@ -65,19 +65,7 @@ def judge(file: Path, model: Path) -> str:
     return "correct" if close else "WRONG"
 
 
-def commands(model: Path, file: Path) -> dict[str, list[str]]:
-    program = next(name for name in ("model.json", "model.pdmodel") if (model / name).exists())
-    flags = (
-        f"--model_filename {program} --params_filename model.pdiparams --opset_version 19".split()
-    )
-    flags += ["--model_dir", str(model), "--save_file", str(file)]
-    stock = str(Path(sys.executable).with_name("paddle2onnx"))
-    return {"stock": [stock, *flags], "ours": [sys.executable, "-m", "p2o_ext", *flags]}
-
-
-def compare(
-    model: Path, rounds: int, tools: tuple[str, ...] = ("stock", "ours")
-) -> dict[str, Cost]:
+def compare(model: Path, rounds: int, tools: dict[str, list[str]]) -> dict[str, Cost]:
     """The tools take turns. Each figure is the median of its rounds."""
     samples: dict[str, list[tuple[float, float]]] = {tool: [] for tool in tools}
     verdicts = {}
@@ -85,7 +73,7 @@ def compare(
         for tool in tools:
             with tempfile.TemporaryDirectory() as folder:
                 file = Path(folder, "model.onnx")
-                samples[tool].append(measure(commands(model, file)[tool]))
+                samples[tool].append(measure([*tools[tool], *stock_flags(model, file, 19)]))
                 if tool not in verdicts:
                     verdicts[tool] = judge(file, model)
     return {
@@ -154,19 +142,22 @@ def main() -> None:
     parser.add_argument("--layers", nargs="*", type=int, default=[12, 40])
     parser.add_argument("--ops", nargs="*", type=int, default=[2000, 20000])
     parser.add_argument("--rounds", type=int, default=3)
+    add_stock_flag(parser)
     args = parser.parse_args()
+    ours = {"ours": [sys.executable, "-m", "p2o_ext"]}
+    both = {"stock": [args.stock], **ours}
 
     print("| Model | Stock | p2o_ext | Time | Memory |\n|---|---|---|---|---|")
     for model in args.model:
-        print_row(model.name, compare(model, args.rounds))
+        print_row(model.name, compare(model, args.rounds, both))
     for count in args.layers:
         with saved(save_linear_layers, count) as model:
             size = (model / "model.pdiparams").stat().st_size / 1e9
-            print_row(f"{count} Linear layers, {size:.1f} GB", compare(model, args.rounds))
+            print_row(f"{count} Linear layers, {size:.1f} GB", compare(model, args.rounds, both))
     print("\n| Ops | p2o_ext |\n|---|---|")
     for ops in args.ops:
         with saved(save_long_chain, ops) as model:
-            cost = compare(model, args.rounds, ("ours",))["ours"]
+            cost = compare(model, args.rounds, ours)["ours"]
         print(
             f"| {ops:,} | {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB, {cost.verdict} |",
             flush=True,

@@ -60,6 +60,7 @@ class Emitter:
         self._fold_constants = fold_constants
         self._scopes = [_Scope()]
         self._constants: dict[Hashable, Value] = {}
+        self._inferred: dict[Hashable, list[inference.Inferred]] = {}
         self._names: Counter[str] = Counter()
         self._node_count = 0
 
@@ -88,7 +89,7 @@ class Emitter:
         key = (array.dtype, array.shape, array.tobytes()) if is_small else None
         if key in self._constants:
             return self._constants[key]
-        value = self.weight(ir.tensor(np.array(array, order="C")), self.name("constant"))
+        value = self.weight(ir.Tensor(np.array(array, order="C")), self.name("constant"))
         value.is_weight = False
         if is_small:
             self._constants[key] = value
@@ -147,9 +148,12 @@ class Emitter:
     ) -> list[Value]:
         typed = inference.typed_attributes(op_type, self.opset, attributes)
         proto = inference.node_proto(op_type, inputs, typed, count)
+        key = (proto.SerializeToString(), self.opset, *map(inference.facts, inputs))
+        if key not in self._inferred:
+            self._inferred[key] = inference.infer(proto, self.opset, inputs, attributes)
         outputs = [
             Value(element, None if dims is None else self.symbols.fill(dims))
-            for element, dims in inference.infer(proto, self.opset, inputs, attributes)
+            for element, dims in self._inferred[key]
         ]
         if inputs and inputs[0] is not None and _changes_nothing(op_type, inputs[0], outputs[0]):
             return [inputs[0]]
@@ -181,7 +185,7 @@ class Emitter:
             return self.weight(contents, self.name("weight"))
         if weight is None:
             return self.constant(contents)
-        return self.weight(ir.tensor(np.array(contents, order="C")), self.name("weight"))
+        return self.weight(ir.Tensor(np.array(contents, order="C")), self.name("weight"))
 
     def add_node(
         self,

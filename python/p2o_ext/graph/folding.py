@@ -77,7 +77,7 @@ def _relaid(
     depth: int,
 ) -> _Relaid:
     def compute() -> ir.TensorProtocol:
-        return ir.tensor(_evaluate(node, opset, inputs, outputs)[index])
+        return ir.Tensor(_evaluate(node, opset, inputs, outputs)[index])
 
     tensor = _Relaid(compute, outputs[index].element, ir.Shape(outputs[index].dims or ()))
     tensor.depth = depth + 1

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
+from p2o_ext import limits
 from p2o_ext._core import Unsupported
 from p2o_ext.graph import shape_arithmetic
 from p2o_ext.graph.shape_arithmetic import Partial
-from p2o_ext.graph.value import Value
+from p2o_ext.graph.value import Array, Value
 
 Inferred = tuple[ir.DataType, Partial | None]
 
@@ -46,7 +47,7 @@ def typed_attributes(op_type: str, opset: int, attributes: Mapping[str, Any]) ->
     for name, value in attributes.items():
         kind = types.get(name)
         if isinstance(value, np.ndarray):
-            value = ir.tensor(value)
+            value = ir.Tensor(value)
         elif kind == ir.AttributeType.FLOAT:
             value = float(value)
         elif kind == ir.AttributeType.FLOATS:
@@ -67,6 +68,23 @@ def node_proto(
     )
 
 
+def _shape_operand(value: Value) -> Array | None:
+    """The contents of a value that may give sizes, axes or scales."""
+    known = value.known
+    if known is None or known.ndim > 1:
+        return None
+    longest = _MOST_SHAPE_OPERAND_ELEMENTS if known.dtype.kind == "i" else limits.RANK
+    return known if known.size <= longest else None
+
+
+def facts(value: Value | None) -> Hashable:
+    """All that infer() looks at in an input."""
+    if value is None:
+        return None
+    contents = _shape_operand(value)
+    return value.element, value.dims, value.sizes, None if contents is None else contents.tobytes()
+
+
 def infer(
     node: onnx.NodeProto, opset: int, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
 ) -> list[Inferred]:
@@ -81,11 +99,9 @@ def infer(
         for name, value in present.items()
     }
     data = {
-        name: ir.serde.serialize_tensor(ir.tensor(value.known))
+        name: ir.serde.serialize_tensor(ir.Tensor(contents))
         for name, value in present.items()
-        if value.known is not None
-        and value.known.ndim <= 1
-        and value.known.size <= _MOST_SHAPE_OPERAND_ELEMENTS
+        if (contents := _shape_operand(value)) is not None
     }
     imports = [onnx.helper.make_opsetid("", opset)]
     try:

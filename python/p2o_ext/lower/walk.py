@@ -82,10 +82,10 @@ class Walk:
         if name not in self._weights:
             weight = self._model.weights[name]
             tensor: ir.TensorProtocol = ir.LazyTensor(
-                lambda: ir.tensor(weight.read()), weight.dtype, ir.Shape(weight.shape)
+                lambda: ir.Tensor(weight.read()), weight.dtype, ir.Shape(weight.shape)
             )
             if weight.size <= MOST_ELEMENTS_IN_MEMORY:
-                tensor = ir.tensor(weight.read())
+                tensor = ir.Tensor(weight.read())
             self._weights[name] = self._emitter.weight(tensor, name)
         return self._weights[name]
 
