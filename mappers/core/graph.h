@@ -14,7 +14,8 @@ namespace p2o {
 
 struct Attribute {
   // A Value must be a constant, and becomes a tensor attribute.
-  using Data = std::variant<int64_t, double, std::string, Ints, Floats, Value>;
+  using Data =
+      std::variant<int64_t, double, std::string, Ints, Floats, std::vector<std::string>, Value>;
 
   Attribute(std::string name, int number) : name(std::move(name)), data(int64_t{number}) {}
   Attribute(std::string name, bool flag) : name(std::move(name)), data(int64_t{flag}) {}
