@@ -41,22 +41,5 @@ class SplitWithNum final : public Mapper {
 };
 P2O_MAPPER(SplitWithNum, Signature({"split_with_num"}, {"x", "axis"}, {"out"}, "a constant axis"));
 
-class Unstack final : public Mapper {
- public:
-  using Mapper::Mapper;
-
-  void Opset7() override {
-    const int64_t count = count_ > 0 ? count_ : x_.FixedSize(axis_, "the number of parts");
-    Values parts = count == 0 ? Values{} : SplitEvenly(x_, axis_, count);
-    for (Value& part : parts) part = Squeeze(part, {axis_});
-    OutputList("out", parts);
-  }
-
- private:
-  const Value x_ = Input("x");
-  const int64_t axis_ = Attr<int64_t>("axis"), count_ = Attr<int64_t>("num", 0);
-};
-P2O_MAPPER(Unstack, Signature({"unstack", "unbind"}, {"x"}, {"out"}));
-
 }  // namespace
 }  // namespace p2o

@@ -1,4 +1,5 @@
 #include "core/mapper.h"
+#include "tensor/indexing.h"
 
 namespace p2o {
 namespace {
@@ -11,7 +12,7 @@ class SqueezeOp final : public Mapper {
     if (x_.rank() == 0) return Output("out", x_);
     const Ints& sizes = x_.shape();
     if (axes_.empty() && std::count(sizes.begin(), sizes.end(), Value::kUnknownSize) > 0) {
-      return Output("out", g.Op("Squeeze", {x_}));  // Which axes go is decided at run time.
+      return Output("out", WithoutOnes());
     }
     std::set<int64_t> named;
     for (int64_t axis : axes_) named.insert(x_.Axis(axis));
@@ -24,12 +25,19 @@ class SqueezeOp final : public Mapper {
   }
 
  private:
+  // Which axes go is decided at run time. Below opset 13 ONNX infers a wrong rank for that Squeeze.
+  Value WithoutOnes() const {
+    if (g.opset() >= 13) return g.Op("Squeeze", {x_});
+    const Value sizes = g.Op("Shape", {x_});
+    return g.Op("Reshape", {x_, Gather(sizes, Squeeze(NonZero(sizes - 1), {0}))});
+  }
+
   const Value x_ = Input("x");
   const Ints axes_ = InputInts("axis");
 };
-P2O_MAPPER(SqueezeOp,
-           Signature({"squeeze"}, {"x", "axis"}, {"out"},
-                     "constant axes; a named axis of unknown size must be 1 at run time"));
+P2O_MAPPER(SqueezeOp, Signature({"squeeze"}, {"x", "axis"}, {"out"},
+                                "constant axes; an axis of unknown size must be 1 if it is named, "
+                                "and with no axes named it needs opset 9 and must not be 1"));
 
 class UnsqueezeOp final : public Mapper {
  public:
