@@ -18,11 +18,11 @@ _LAYOUT = frozenset(
     """Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Slice
     SpaceToDepth Split Squeeze Tile Transpose Unsqueeze Where""".split()
 )
+_ARITHMETIC = frozenset("Abs Add Clip Div Max Min Mul Neg Relu Sigmoid Sub Sum".split())
 #: Ops that neither sum many numbers in half precision nor magnify errors or values.
-_TAME = frozenset(
-    """Abs Add AveragePool BatchNormalization Clip Div Elu Erf Gelu GlobalAveragePool GlobalMaxPool
-    HardSigmoid HardSwish LayerNormalization LeakyRelu Max MaxPool Min Mul Neg PRelu Relu Resize
-    Sigmoid Sub Sum Tanh Upsample""".split()
+_TAME = _ARITHMETIC | frozenset(
+    """AveragePool BatchNormalization Elu Erf Gelu GlobalAveragePool GlobalMaxPool HardSigmoid
+    HardSwish LayerNormalization LeakyRelu MaxPool PRelu Resize Tanh Upsample""".split()
 )
 #: Op type -> its operands that are coordinates, sizes or phases.
 _EXACT_OPERANDS = {
@@ -116,7 +116,8 @@ class HalfPlan:
         )
 
     def _is_tame(self, node: ir.Node) -> bool:
-        if node.op_type not in _TAME or node.meta.get(PADDLE_OP) in self._geometry_ops:
+        is_geometry = node.op_type in _ARITHMETIC and node.meta.get(PADDLE_OP) in self._geometry_ops
+        if node.op_type not in _TAME or is_geometry:
             return False
         if node.op_type == "Mul":
             return node.inputs[0] is not node.inputs[1]  # Squares overflow from 256.
