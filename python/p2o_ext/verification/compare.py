@@ -48,6 +48,7 @@ def compare(name: str, expected: Array, got: Array, tolerance: Tolerance) -> Out
         # A label or a mask's pixel flips at a near tie. A mask's background proves nothing.
         wrong, telling = np.count_nonzero(expected != got), np.count_nonzero(expected | got)
         detail = f"{wrong:,} of {expected.size:,} values differ" if wrong else "equal"
+        error = max(error, float(wrong > 0))  # float64 cannot tell all integers apart.
         return OutputCheck(name, error, bool(wrong <= tolerance.rtol * telling), detail)
     finite = np.isfinite(expected)
     if (finite & ~np.isfinite(got)).any():

@@ -56,11 +56,10 @@ def compare_detections(
             detail = f"counts {got[i].tolist()}, and Paddle {expected[i].tolist()}"
             checks[i] = OutputCheck(names[i], gap, gap <= strays * most, detail)
         elif i not in keys and (len(expected[i]), len(got[i])) == lengths:
-            # Such as masks. An output that agrees as it stands has that length by chance.
-            check = compare(names[i], expected[i], got[i], tolerance)
-            if not check.ok and ours and expected[keys[0]].ndim < 3:
-                check = compare(names[i], expected[i][theirs], got[i][ours], tolerance)
-            checks[i] = check
+            # Masks follow their detections. Another output may have that length by chance.
+            checks[i] = compare(names[i], expected[i], got[i], tolerance)
+            if ours and expected[keys[0]].ndim < 3 and (expected[i].ndim >= 3 or not checks[i].ok):
+                checks[i] = compare(names[i], expected[i][theirs], got[i][ours], tolerance)
     return checks
 
 

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from p2o_ext.errors import ExportError
 from p2o_ext.graph.value import Array
 from p2o_ext.lower.walk import result_name
 from p2o_ext.read.program import Op, Program, TensorType, Var
-from p2o_ext.verification.exchange import RunFailed
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.paddle_side import PaddleSide
 from p2o_ext.verification.report import Divergence, OutputCheck
 
 #: How many elements each side fetches in one run.
 _MOST_ELEMENTS = 2**26
+_PICKERS = ("builtin.slice", "builtin.split")
 _LITERALS = frozenset("assign_value full full_int_array".split())
 
 
@@ -39,7 +40,9 @@ class Search:
         self._paddle, self._onnx = paddle, onnx
         body = program.body
         self._makers = {var: op for op in body.ops for var in op.results}
-        self._output_names = dict(zip(body.yields, onnx.output_names, strict=True))
+        self._output_names: dict[Var, str] = {}
+        for var, name in zip(body.yields, onnx.output_names, strict=True):
+            self._output_names |= {var: name, self._origin(var, name): name}
         self._wrong = {
             v: check for v, check in zip(body.yields, outputs, strict=True) if not check.ok
         }
@@ -51,6 +54,21 @@ class Search:
         probes = (self._probe(var) for var in self._makers if var in needed)
         self._probes = sorted(filter(None, probes), key=lambda probe: self._order[probe.op])
 
+    def _origin(self, output: Var, onnx_name: str) -> Var:
+        """The result that became this output through ops without a node, such as a scale by 1."""
+        node = self._onnx.makers.get(onnx_name, "")
+        var: Var | None = output
+        while var and (op := self._makers.get(var)):
+            if node.startswith((f"{op.label}/", f"{op.label}:")):
+                return var
+            operands = op.operands
+            if op.name in _PICKERS and operands[0] and (whole := self._makers.get(operands[0])):
+                if whole.name != "builtin.combine":
+                    return var if node.startswith(whole.label) else output
+                operands = whole.operands[_item(op, var) :]
+            var = next(iter(operands), None)
+        return output
+
     def _probe(self, var: Var) -> _Probe | None:
         op = self._makers[var]
         # A value that a loop or branch overwrites has the id of the one that was overwritten.
@@ -59,12 +77,12 @@ class Search:
         if not isinstance(var.type, TensorType) or not is_own:
             return None
         name = result_name(op, op.results.index(var))
-        if op.name in ("builtin.split", "builtin.slice") and op.operands[0] in self._makers:
-            whole, item = op.operands[0], op.attributes.get("index", op.results.index(var))
+        if op.name in _PICKERS and op.operands[0] in self._makers:
+            whole, item = op.operands[0], _item(op, var)
             assert whole
             op = self._makers[whole]
             name = result_name(op, op.results.index(whole), item)
-        if name not in self._onnx.value_names:
+        if name not in self._onnx.makers:
             name = self._output_names.get(var, "")
         return _Probe(op, var, name) if name else None
 
@@ -77,7 +95,7 @@ class Search:
                     check = self._wrong.get(probe.var) or judge(theirs, ours)
                     if not check.ok:
                         return self._divergence(probe.op, check)
-        except RunFailed:
+        except ExportError:
             return None  # The mismatch itself must still be reported.
         last = ((self._makers[v], check) for v, check in self._wrong.items() if v in self._makers)
         return next((self._divergence(*found) for found in last), None)
@@ -114,6 +132,10 @@ class Search:
             if not (other in probed or other.name in _LITERALS or other.name.startswith("builtin."))
         )
         return Divergence(op.name, op.label, check.error, check.detail, places)
+
+
+def _item(picker: Op, result: Var) -> int:
+    return int(picker.attributes.get("index", picker.results.index(result)))
 
 
 def _reads(op: Op) -> Iterator[Var | None]:

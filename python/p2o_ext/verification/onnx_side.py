@@ -36,8 +36,8 @@ class OnnxSide:
         weights = {tensor.name for tensor in graph.initializer}
         self.inputs = [_described(entry) for entry in graph.input if entry.name not in weights]
         self.output_names = [entry.name for entry in graph.output]
-        #: The values outside any loop or branch, which are those that can be fetched.
-        self.value_names = {name for node in graph.node for name in node.output}
+        #: Each value outside any loop or branch, and so within reach -> the name of its node.
+        self.makers = {name: node.name for node in graph.node for name in node.output}
 
     @property
     def uses_float16(self) -> bool:
@@ -50,7 +50,10 @@ class OnnxSide:
         return self._run_with(feed, names, [])
 
     def element_counts(self, feed: Path, names: Sequence[str]) -> list[int]:
-        nodes = [onnx.helper.make_node("Shape", [name], [f"{name}/probed"]) for name in names]
+        nodes = [
+            onnx.helper.make_node("Shape", [name], [f"{name}/shape of probe {number}"])
+            for number, name in enumerate(names)
+        ]
         shapes = self._run_with(feed, [node.output[0] for node in nodes], nodes)
         return [math.prod(shape.tolist()) for shape in shapes]
 
