@@ -1,26 +1,17 @@
 #include "sampling/blend.h"
 
-#include <algorithm>
-
 namespace p2o {
 namespace {
 
-constexpr int64_t kElementsPerTile = 1 << 19;
+constexpr int64_t kElementsPerTile = 1 << 18;
 
-// The last tile takes the remainder.
-Values SplitIntoTiles(const Value& x, int64_t axis, const Dim& size, int64_t count) {
-  Graph& g = x.graph();
-  const Dim each = size / count;
-  Dims sizes(count, each);
-  sizes.back() = size - each * (count - 1);
-  if (count == 1 || size.known() || g.opset() >= 13) return Split(x, axis, sizes);
-  Values tiles;
-  for (int64_t i = 0; i < count; ++i) {
-    const Dim begin = each * i;
-    tiles.push_back(g.opset() >= 10 ? Slice(x, axis, begin, i + 1 < count ? each * (i + 1) : size)
-                                    : Gather(x, Iota(g, sizes[i]) + begin.Tensor(g), axis));
+Tap ConcatTaps(const Taps& taps, int64_t axis) {
+  Values rows, weights;
+  for (const Tap& tap : taps) {
+    rows.push_back(tap.row);
+    weights.push_back(tap.weight);
   }
-  return tiles;
+  return {Concat(rows, axis), Concat(weights, axis)};
 }
 
 }  // namespace
@@ -34,15 +25,14 @@ Taps Cross(const Taps& outer, const Taps& inner) {
 }
 
 Tap JoinTaps(const Taps& taps, int64_t axis, int64_t position_axes) {
-  Values rows, weights;
-  for (const Tap& tap : taps) {
-    rows.push_back(tap.row);
-    weights.push_back(tap.weight);
-  }
-  const Value all_weights = Concat(weights, axis);
-  const Dims dims = all_weights.dims();
-  const Dims joined = {Product(Part(dims, 0, axis)), Product(Part(dims, axis, -position_axes)), -1};
-  return {Reshape(Concat(rows, axis), joined), Reshape(all_weights, joined)};
+  const auto positions_first = [&](const Value& all) {
+    const Dims dims = all.dims();
+    const Dim slots = Product(Part(dims, 0, axis));
+    const Dim count = Product(Part(dims, axis, all.rank() - position_axes));
+    return Reshape(Transpose(Reshape(all, {slots * count, -1}), {1, 0}), {-1, slots, count});
+  };
+  const Tap all = ConcatTaps(taps, axis);
+  return {positions_first(all.row), positions_first(all.weight)};
 }
 
 Value FractionOrZero(const Value& keep, const Value& fraction) {
@@ -55,44 +45,71 @@ Value FractionOrZero(const Value& keep, const Value& fraction) {
   return Cast(fixed_point, DType::kFloat32) * (1 / kOne);
 }
 
-int64_t TileCount(const Dim& positions, const Dim& elements, int64_t most) {
-  if (!positions.known()) return most;
-  const Dim wanted = elements.known() ? CeilDiv(positions * elements, kElementsPerTile) : most;
-  return std::max<int64_t>(1, std::min({wanted.number(), positions.number(), most}));
+Value Blend(const Value& table, const Tap& taps) {
+  return MatMul(Unsqueeze(taps.weight, {-2}), Gather(table, taps.row));
 }
 
-Values BlendRows(const Value& table, const Tap& taps, int64_t tiles, const Finish& finish) {
-  const Dim slots = taps.row.dim(0), count = taps.row.dim(1), positions = taps.row.dim(2);
-  const auto by_position = [&](const Value& x, const Dims& dims) {
-    return SplitIntoTiles(Reshape(MoveAxis(x, 2, 0), dims), 0, positions, tiles);
-  };
-  const Values rows = by_position(taps.row, {positions, slots, count});
-  const Values weights = by_position(taps.weight, {positions, slots, 1, count});
+Tiles::Tiles(const Dim& positions, const Dim& elements, int64_t most, int64_t granule)
+    : count_(most) {
+  if (positions.known()) {
+    const Dim cached = elements.known() ? kElementsPerTile / Max(elements, 1) : 0;
+    const Dim fewest = CeilDiv(Max(positions, 1), most);
+    each_ = Max(cached / granule, CeilDiv(fewest, granule)) * granule;
+    count_ = CeilDiv(Max(positions, 1), each_).number();
+  } else {
+    each_ = positions / count_;
+    // What is rounded off goes to the last tile, so only up to a quarter is.
+    const Dim excess = each_ % granule;
+    if (granule > 1) each_ = each_ - excess * (1 - Min(excess * 4 / (each_ + 1), 1));
+  }
+  last_ = positions - each_ * (count_ - 1);
+}
+
+Values Tiles::Cut(const Value& x, int64_t axis) const {
+  if (each_.known() || x.graph().opset() >= 13) {
+    return Split(x, axis, Join({Dims(count_ - 1, each_), {last_}}));
+  }
+  // Split takes no run-time sizes here, and a Slice per tile would make the graph much larger.
+  const Values parts = Split(x, axis, {each_ * (count_ - 1), last_});
+  Values tiles = SplitEvenly(parts[0], axis, count_ - 1);
+  tiles.push_back(parts[1]);
+  return tiles;
+}
+
+Values BlendRows(const Value& table, const Tap& taps, const Tiles& tiles, const Finish& finish) {
+  const Values rows = tiles.Cut(taps.row, 0), weights = tiles.Cut(Unsqueeze(taps.weight, {2}), 0);
   Values finished;
-  for (int64_t i = 0; i < tiles; ++i) {
-    finished.push_back(finish(MatMul(weights[i], Gather(table, rows[i]))));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Value samples = MatMul(weights[i], Gather(table, rows[i]));
+    finished.push_back(finish ? finish(samples) : samples);
   }
   return finished;
 }
 
-Values BlendPatches(const Value& patches, const Taps& taps, int64_t tiles, const Finish& finish) {
-  const Value all_weights = JoinTaps(taps, 1, taps[0].weight.rank() - 2).weight;
-  const Dim slots = all_weights.dim(0), count = all_weights.dim(1), positions = all_weights.dim(2);
-  const Values rows = SplitIntoTiles(Reshape(taps[0].row, {slots, -1}), 1, positions, tiles);
-  const Values weights = SplitIntoTiles(Unsqueeze(all_weights, {2}), 3, positions, tiles);
+Values BlendPlanes(const Value& table, bool patches, const Taps& taps, const Tiles& tiles,
+                   const Finish& finish) {
+  const Tap all = ConcatTaps(taps, 1);
+  const Dim slots = all.weight.dim(0), count = all.weight.dim(1);
+  const Dim channels = patches ? table.dim(1) / count : table.dim(1);
+  const Values rows = tiles.Cut(
+      patches ? Reshape(taps[0].row, {slots, -1}) : Reshape(all.row, {slots * count, -1}), 1);
+  const Values weights = tiles.Cut(Reshape(all.weight, {slots, count, 1, -1}), 3);
   Values finished;
-  for (int64_t i = 0; i < tiles; ++i) {
-    const Value planes = Transpose(Gather(patches, rows[i]), {0, 2, 1});
-    const Value pixels = Reshape(planes, {slots, count, patches.dim(1) / count, -1});
-    finished.push_back(finish(Reduce("ReduceSum", pixels * weights[i], {1})));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Value planes = Transpose(Gather(table, rows[i]), {0, 2, 1});
+    const Value terms = Reshape(planes, {slots, count, channels, -1}) * weights[i];
+    const Value samples = Reduce("ReduceSum", terms, {1});
+    finished.push_back(finish ? finish(samples) : samples);
   }
   return finished;
 }
 
 Value JoinChannelsFirst(const Values& tiles, const Dims& dims) {
-  const Value all = Concat(tiles, 1);
+  const Value all = Concat(tiles, -1);
   if (dims[0].Is(1)) return Reshape(all, dims);
-  return MoveAxis(Reshape(all, Join({{dims[1], dims[0]}, Part(dims, 2)})), 1, 0);
+  // As a matrix first, so that the axis of an empty batch stays in place.
+  const Value matrix = all.rank() == 2 ? all : Squeeze(all, {0});
+  return MoveAxis(Reshape(matrix, Join({{dims[1], dims[0]}, Part(dims, 2)})), 1, 0);
 }
 
 }  // namespace p2o

@@ -18,30 +18,46 @@ using Taps = std::vector<Tap>;
 // The taps of a point, from those that it has along two axes. Rows add and weights multiply.
 Taps Cross(const Taps& outer, const Taps& inner);
 
-// Joins taps on `axis` into one of shape [slots, taps, positions]. The axes before `axis` are the
+// Joins taps on `axis` into one of shape [positions, slots, taps]. The axes before `axis` are the
 // slots, and the last `position_axes` are the positions.
 Tap JoinTaps(const Taps& taps, int64_t axis, int64_t position_axes);
 
 // `fraction` where `keep` holds and 0 elsewhere, even for NaN. Kept values must lie in [0, 1].
 Value FractionOrZero(const Value& keep, const Value& fraction);
 
-// How many tiles to cut `positions` into, if each gathers `elements`. `most` bounds the size of the
-// graph, and is the answer for unknown sizes.
-int64_t TileCount(const Dim& positions, const Dim& elements, int64_t most);
+// `table` is [rows, channels] and `taps` is [..., taps]. The sums are [..., 1, channels].
+Value Blend(const Value& table, const Tap& taps);
 
-// What to do with a tile's samples while they are in cache.
+// A cut of the positions into runs.
+class Tiles {
+ public:
+  // Each position gathers `elements`. `most` bounds the number of tiles, and so the size of the
+  // graph; it is also their number when sizes are unknown. A tile holds a multiple of `granule`
+  // positions where there are enough.
+  Tiles(const Dim& positions, const Dim& elements, int64_t most, int64_t granule = 1);
+
+  Values Cut(const Value& x, int64_t axis) const;
+
+ private:
+  int64_t count_;
+  Dim each_ = 0, last_ = 0;
+};
+
+// What to do with a tile's samples while they are in cache, if anything.
 using Finish = std::function<Value(const Value& samples)>;
 
-// For long rows. `table` is [rows, channels], `taps` are joined, and each tile's samples are
-// [positions, slots, 1, channels]. Returns the finished tiles.
-Values BlendRows(const Value& table, const Tap& taps, int64_t tiles, const Finish& finish);
+// For long rows. `table` is [rows, channels], `taps` is [positions, slots, taps], and each tile's
+// samples are [positions, slots, 1, channels]. Returns the finished tiles.
+Values BlendRows(const Value& table, const Tap& taps, const Tiles& tiles,
+                 const Finish& finish = {});
 
-// For short rows, on which a MatMul per point costs more than its arithmetic. `patches` is
-// [rows, taps * channels]: a row holds all the pixels of a point whose first tap is there. Each
-// tile's samples are [slots, channels, positions].
-Values BlendPatches(const Value& patches, const Taps& taps, int64_t tiles, const Finish& finish);
+// For short rows, on which a MatMul per point costs more than its arithmetic. Each tap is
+// [slots, 1, ...positions], and each tile's samples are [slots, channels, positions]. If `patches`,
+// a row of `table` holds all the pixels of a point whose first tap is there.
+Values BlendPlanes(const Value& table, bool patches, const Taps& taps, const Tiles& tiles,
+                   const Finish& finish = {});
 
-// [channels, images * pixels] tiles -> [images, channels, ...pixels], which is `dims`.
+// [channels, images * pixels] tiles, or [1, ...] ones -> [images, channels, ...pixels] = `dims`.
 Value JoinChannelsFirst(const Values& tiles, const Dims& dims);
 
 }  // namespace p2o

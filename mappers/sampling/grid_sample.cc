@@ -37,11 +37,10 @@ class GridSample final : public Mapper {
       tiles = {channels_first(Gather(table.Rows(), table.RowAt(points)))};
     } else {
       const Taps taps = table.Bilinear(points, NonFinite::kNaN);
-      const int64_t count = TileCount(positions, channels * static_cast<int64_t>(taps.size()), 16);
+      const Tiles cut(positions, channels * static_cast<int64_t>(taps.size()), 16);
       tiles = table.HasShortRows()
-                  ? BlendPatches(table.Patches(), taps, count,
-                                 [](const Value& samples) { return Squeeze(samples, {0}); })
-                  : BlendRows(table.Rows(), JoinTaps(taps, 1, 2), count, channels_first);
+                  ? BlendPlanes(table.Rows(), false, taps, cut)
+                  : BlendRows(table.Rows(), JoinTaps(taps, 1, 2), cut, channels_first);
     }
     Output("out", JoinChannelsFirst(tiles, dims));
   }

@@ -4,8 +4,39 @@
 namespace p2o {
 namespace {
 
-// PaddleDetection's custom op. Its value is a table already, with a row per position and head, so
-// it is gathered in place. One MatMul per query and head then adds up corners, points and levels.
+// [images, queries, ...] -> [..., images * queries]
+Value QueriesLast(const Value& x) {
+  const Dims rest = Part(x.dims(), 2);
+  return Reshape(Transpose(Reshape(x, {-1, Product(rest)}), {1, 0}), Join({rest, {-1}}));
+}
+
+// [images, n, heads, ...] -> [images * heads, n, 1, ...]
+Value HeadsAsImages(const Value& x) {
+  const Dims dims = x.dims();
+  return Reshape(MoveAxis(x, 2, 1), Join({{dims[0] * dims[2], dims[1], 1}, Part(dims, 3)}));
+}
+
+// [levels] or [levels, 1] -> [levels, 1, 1]
+Value PerLevel(const Value& x) { return Reshape(Cast(x, DType::kInt32), {-1, 1, 1}); }
+
+// The two taps along one axis. The maps have no border, so a tap beyond the edge reads the first
+// pixel, with no weight.
+Taps Neighbours(const Value& location, const Value& size, const Operand& step) {
+  const Value length = Cast(size, location.dtype());
+  const Value at = location * length - 0.5, below = Floor(at);
+  const Value touches = And(Greater(at, -1), Less(at, length));
+  const Value fraction = FractionOrZero(touches, at - below);
+  const Value row = Cast(below, DType::kInt32) * step;
+  const auto tap = [&](const Value& pixel, const Value& weight, const Value& exists) -> Tap {
+    const Value counts = And(touches, exists);
+    return {pixel * Cast(counts, DType::kInt32), weight * Cast(counts, weight.dtype())};
+  };
+  return {tap(row, 1 - fraction, Greater(below, -1)),
+          tap(row + step, fraction, Less(below, length - 1))};
+}
+
+// PaddleDetection's custom op. Its value is a table already, with a row per position and head. One
+// MatMul per query and head adds up corners, points and levels.
 class MsDeformableAttention final : public Mapper {
  public:
   using Mapper::Mapper;
@@ -15,69 +46,53 @@ class MsDeformableAttention final : public Mapper {
                 locations_.rank() == 6 && attention_.rank() == 5,
             "its operands do not have the ranks of PaddleDetection's op");
     const Dim images = value_.dim(0), heads = value_.dim(2), width = value_.dim(3);
-    const Dims dims = {images, attention_.dim(1), heads * width};
-    const Dim queries = images * attention_.dim(1);
-    if (queries.Is(0)) return Output("Out", Full(g, dims, value_.dtype(), 0));
-    const Dim rows = images * value_.dim(1) * heads;
+    const Dim queries = attention_.dim(1), rows = images * value_.dim(1) * heads;
     Require(!rows.known() || rows.number() <= INT32_MAX, "its value has more than 2^31 rows");
-
-    // Everything below broadcasts to [heads, levels, points, queries].
-    const Value locations = QueriesLast(locations_), attention = QueriesLast(attention_);
-    const Value map_height = PerLevel(Component(shapes_, 0, 1));
-    const Value map_width = PerLevel(Component(shapes_, 1, 1));
-    const Taps along_y = Neighbours(Component(locations, 1, 3), map_height, map_width * heads);
-    const Taps along_x = Neighbours(Component(locations, 0, 3), map_width, Int32(heads));
-    const Tap taps = JoinTaps(Cross(Cross({{FirstRows(), attention}}, along_y), along_x), 1, 1);
-
-    const int64_t count = TileCount(queries, heads * taps.row.dim(1) * width, 32);
-    const Values tiles = BlendRows(Reshape(value_, {-1, width}), taps, count,
-                                   [](const Value& samples) { return samples; });
-    Output("Out", Reshape(Concat(tiles, 0), dims));
+    const Dims dims = {images, queries, heads * width};
+    if (Product(dims).Is(0)) return Output("Out", Full(g, dims, value_.dtype(), 0));
+    if (!ReadsEachRowOften()) {
+      return Output("Out", Reshape(Attend(value_, locations_, attention_), dims));
+    }
+    // Copying the value pays here, because the maps of one head stay in cache.
+    const Value by_head =
+        Attend(HeadsAsImages(value_), HeadsAsImages(locations_), HeadsAsImages(attention_));
+    Output("Out", Reshape(MoveAxis(Reshape(by_head, {images, heads, queries, width}), 1, 2), dims));
   }
 
  private:
-  Value Int32(const Dim& number) const { return number.Scalar(g, DType::kInt32); }
-  static Value PerLevel(const Value& x) { return Unsqueeze(Cast(x, DType::kInt32), {1, 2}); }
-
-  Value Component(const Value& x, int index, int64_t axis) const {
-    return Gather(x, g.Scalar(DType::kInt64, index), axis);
+  // True of an encoder, which has a query per position. A decoder has a fixed few.
+  bool ReadsEachRowOften() const {
+    const Dim queries = attention_.dim(1), positions = value_.dim(1);
+    return !queries.known() || (positions.known() && queries.number() > positions.number() / 4);
   }
 
-  // [images, queries, ...] -> [..., images * queries]
-  static Value QueriesLast(const Value& x) {
-    const Dims rest = Part(x.dims(), 2);
-    return Reshape(Transpose(Reshape(x, {-1, Product(rest)}), {1, 0}), Join({rest, {-1}}));
-  }
-
-  // The row of the first pixel of each map.
-  Value FirstRows() const {
-    const Dim images = value_.dim(0), heads = value_.dim(2);
-    const Value rows =
+  // [images * queries, heads, 1, width]
+  Value Attend(const Value& value, const Value& locations, const Value& attention) const {
+    const Dim images = value.dim(0), heads = value.dim(2), width = value.dim(3);
+    // Everything broadcasts to [heads, levels, points, images * queries].
+    const Value by_image = Iota(g, images, DType::kInt32) * (value.dim(1) * heads);
+    Value first_row =
         PerLevel(starts_) * heads + Unsqueeze(Iota(g, heads, DType::kInt32), {1, 2, 3});
-    if (images.Is(1)) return rows;
-    const Value by_image = Iota(g, images, DType::kInt32) * (value_.dim(1) * heads);
-    return rows + Reshape(Expand(Unsqueeze(by_image, {1}), {images, attention_.dim(1)}), {-1});
+    if (!images.Is(1)) {
+      first_row =
+          first_row + Reshape(Expand(Unsqueeze(by_image, {1}), {images, attention.dim(1)}), {-1});
+    }
+    const Values sizes = SplitEvenly(shapes_, 1, 2), xy = SplitEvenly(QueriesLast(locations), 3, 2);
+    const Value map_height = PerLevel(sizes[0]), map_width = PerLevel(sizes[1]);
+    const Taps along_y = Neighbours(Squeeze(xy[1], {3}), map_height, map_width * heads);
+    const Taps along_x = Neighbours(Squeeze(xy[0], {3}), map_width, heads);
+    const Tap taps =
+        JoinTaps(Cross(Cross({{first_row, QueriesLast(attention)}}, along_y), along_x), 1, 1);
+
+    const Dim queries = images * attention.dim(1);
+    const Tiles cut(queries, heads * taps.row.dim(2) * width, queries.known() ? 128 : 64);
+    return Concat(BlendRows(Reshape(value, {-1, width}), taps, cut), 0);
   }
 
   const Value value_ = Input("Value");
   const Value shapes_ = Input("SpatialShapes"), starts_ = Input("LevelIndex");
   const Value locations_ = Input("SamplingLocations"), attention_ = Input("AttentionWeights");
   const Ignored batching_ = Ignore("im2col_step", "tunes memory, not results");
-
-  // The two taps along one axis of maps that have no border: one beyond the edge reads the first
-  // pixel, with no weight.
-  static Taps Neighbours(const Value& location, const Value& size, const Value& step) {
-    const Value length = Cast(size, location.dtype());
-    const Value at = location * length - 0.5, below = Floor(at);
-    const Value touches = And(Greater(at, -1), Less(at, length));
-    const Value has_first = And(touches, Greater(below, -1));
-    const Value has_second = And(touches, Less(below, length - 1));
-    const Value fraction = FractionOrZero(touches, at - below);
-    const Value row = Cast(below, DType::kInt32) * step;
-    return {
-        {row * Cast(has_first, DType::kInt32), (1 - fraction) * Cast(has_first, at.dtype())},
-        {(row + step) * Cast(has_second, DType::kInt32), fraction * Cast(has_second, at.dtype())}};
-  }
 };
 P2O_MAPPER(MsDeformableAttention, Signature({"ms_deformable_attn"},
                                             {"Value", "SpatialShapes", "LevelIndex",

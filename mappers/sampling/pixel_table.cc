@@ -20,6 +20,10 @@ Dims TapOffsets(const Dims& steps) {
   return offsets;
 }
 
+Value RowPerPixel(const Value& planes) {
+  return Reshape(MoveAxis(planes, 1, -1), {-1, planes.dim(1)});
+}
+
 }  // namespace
 
 Value Touches(const Values& coordinates, const Dims& sizes) {
@@ -44,21 +48,21 @@ bool PixelTable::HasShortRows() const {
   return channels_.known() && channels_.number() < kShortestLongRow;
 }
 
-// [planes, ...padded sizes, channels]
+// [planes, channels, ...padded sizes]
 Value PixelTable::Padded(int64_t after) const {
   const Value planes = Reshape(x_, Join({{x_.dim(0) * groups_, channels_}, sizes_}));
-  const auto on_sizes = [&](int64_t width) { return Join({{0}, Dims(sizes_.size(), width), {0}}); };
-  return Pad(MoveAxis(planes, 1, -1), on_sizes(kBefore), on_sizes(after));
+  const auto on_sizes = [&](int64_t width) { return Join({{0, 0}, Dims(sizes_.size(), width)}); };
+  return Pad(planes, on_sizes(kBefore), on_sizes(after));
 }
 
-Value PixelTable::Rows() const { return Reshape(Padded(kAfter), {-1, channels_}); }
+Value PixelTable::Rows() const { return RowPerPixel(Padded(kAfter)); }
 
 Value PixelTable::Patches() const {
-  Value patches = Padded(kAfter + 1);
-  for (int64_t axis = patches.rank() - 2; axis > 0; --axis) {
-    patches = Concat({Slice(patches, axis, 0, -1), Slice(patches, axis, 1, INT32_MAX)}, -1);
+  Value shifted = Padded(kAfter + 1);
+  for (int64_t axis = shifted.rank() - 1; axis >= 2; --axis) {
+    shifted = Concat({Slice(shifted, axis, 0, -1), Slice(shifted, axis, 1, INT32_MAX)}, 1);
   }
-  return Reshape(patches, {-1, channels_ * (1 << sizes_.size())});
+  return RowPerPixel(shifted);
 }
 
 // In int32 throughout: float32 cannot count the rows of a large batch.

@@ -26,10 +26,12 @@ class PixelTable {
   explicit PixelTable(const Value& x, int64_t groups = 1);
 
   const Dim& channels() const { return channels_; }
-  // Whether BlendPatches beats BlendRows.
+  // Whether BlendPlanes beats BlendRows.
   bool HasShortRows() const;
 
+  // [rows, channels]
   Value Rows() const;
+  // [rows, taps * channels]: each pixel with its neighbours, which saves gathers and costs memory.
   Value Patches() const;
 
   // The row of the pixel at whole coordinates, which lie in [-1, size) where they are inside.

@@ -36,13 +36,11 @@ class RoiAlign final : public Mapper {
     };
     const Value counts_y = counts(y), counts_x = counts(x);
     const auto pool_box = [&](const Value& iteration, const Values&) -> Values {
-      const auto own = [&](const Value& all) { return Gather(all, Unsqueeze(iteration, {0})); };
+      const auto own = [&](const Value& all) { return Gather(all, iteration); };
       const Tap taps =
           BinTaps(table, own(images), {own(y.start), own(y.length)}, {own(x.start), own(x.length)},
                   {Dim(own(counts_y)), Dim(own(counts_x))});
-      const Value pixels = Gather(rows, Squeeze(taps.row, {2}));
-      const Value bins = MatMul(Transpose(taps.weight, {0, 2, 1}), pixels);
-      return {g.Scalar(DType::kBool, 1), Transpose(Squeeze(bins, {1}), {1, 0})};
+      return {g.Scalar(DType::kBool, 1), Transpose(Squeeze(Blend(rows, taps), {0, 2}), {1, 0})};
     };
     const Value pooled = g.Loop(boxes_.dim(0).Scalar(g), {}, {}, pool_box).at(0);
     Output("out", NaNForEmptyBoxes(Reshape(pooled, OutputDims())));
@@ -59,11 +57,9 @@ class RoiAlign final : public Mapper {
     if (boxes.Is(0)) return Output("out", Full(g, OutputDims(), x_.dtype(), 0));
     const PixelTable table(x_);
     const Tap taps = BinTaps(table, Images(), BinsAlong(0), BinsAlong(1), {ratio_, ratio_});
-    const int64_t count = TileCount(boxes, bins * taps.row.dim(1) * table.channels(), 64);
-    const Values tiles = BlendRows(table.Rows(), taps, count, [&](const Value& samples) {
-      return Transpose(Squeeze(samples, {2}), {0, 2, 1});
-    });
-    Output("out", Reshape(Concat(tiles, 0), OutputDims()));
+    const Tiles cut(boxes, bins * taps.row.dim(2) * table.channels(), boxes.known() ? 512 : 64);
+    const Value pooled = Squeeze(Concat(BlendRows(table.Rows(), taps, cut), 0), {2});
+    Output("out", Reshape(Transpose(pooled, {0, 2, 1}), OutputDims()));
   }
 
  private:
@@ -96,14 +92,14 @@ class RoiAlign final : public Mapper {
     return pooled * Unsqueeze(samples / samples, {1, 2, 3});
   }
 
-  // [bins, samples, boxes]
+  // [bins, samples, boxes], or [bins, samples] for the 0-D bins of one box.
   Value SamplesAlong(int64_t axis, const Bins& bins, const Dim& count) const {
     const Value within = (Iota(g, count, x_.dtype()) + 0.5) / count;
     const Value steps = Unsqueeze(Iota(g, pooled_[axis], x_.dtype()), {1}) + within;
-    return bins.start + bins.length * Unsqueeze(steps, {2});
+    return bins.start + bins.length * (bins.start.rank() == 0 ? steps : Unsqueeze(steps, {2}));
   }
 
-  // [bins, taps, boxes], for `counts` samples per bin along y and x. A sample up to a pixel away
+  // [boxes, bins, taps], for `counts` samples per bin along y and x. A sample up to a pixel away
   // from the map is moved onto its edge. One farther away is zero, and still counts in the mean.
   Tap BinTaps(const PixelTable& table, const Value& images, const Bins& y, const Bins& x,
               const Dims& counts) const {
@@ -118,7 +114,7 @@ class RoiAlign final : public Mapper {
       at = Clamp(at, 0, x_.dim(2 + axis) - 1);
     }
     const Value share = 1 / Product(counts).Scalar(g, x_.dtype());
-    return JoinTaps(table.Bilinear(points, NonFinite::kNaN, share), 2, 1);
+    return JoinTaps(table.Bilinear(points, NonFinite::kNaN, share), 2, images.rank());
   }
 
   const Value x_ = Input("x"), boxes_ = Input("boxes"), boxes_num_ = OptionalInput("boxes_num");

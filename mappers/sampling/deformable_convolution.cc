@@ -1,0 +1,153 @@
+#include "sampling/deformable_convolution.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace p2o {
+namespace {
+
+constexpr int64_t kMostSlots = 1 << 20;
+// Matrix kernels work on this many columns at a time.
+constexpr int64_t kColumns = 32;
+constexpr int64_t kLongestPatched = 16;
+
+}  // namespace
+
+Dims DeformableConvolution::OutputDims() const {
+  return {x.dim(0), filter.dim(0), offset.dim(2), offset.dim(3)};
+}
+
+int64_t DeformableConvolution::Kernel(int64_t axis) const {
+  return filter.FixedSize(2 + axis, "the kernel's size");
+}
+
+int64_t DeformableConvolution::KernelTaps() const {
+  const int64_t taps = (Dim(Kernel(0)) * Kernel(1)).number();
+  Require(taps >= 1 && taps <= kMostSlots / offset_groups, "its kernel's size is out of range");
+  return taps;
+}
+
+// Where each slot samples along y (0) or x (1): [images, slots, height, width].
+Value DeformableConvolution::Coordinates(int64_t axis) const {
+  Graph& g = x.graph();
+  const int64_t slots = Slots(), kernel_height = Kernel(0), kernel_width = Kernel(1);
+  Floats starts;
+  for (int64_t slot = 0; slot < slots; ++slot) {
+    const int64_t tap = axis == 0 ? slot / kernel_width % kernel_height : slot % kernel_width;
+    starts.push_back(static_cast<double>(tap) * dilations[axis] - paddings[axis]);
+  }
+  const Value steps = Iota(g, offset.dim(2 + axis), x.dtype()) * strides[axis];
+  const Value anchors = g.Constant(x.dtype(), {slots, 1, 1}, starts) + Unsqueeze(steps, {1 - axis});
+  const Value pairs = Reshape(offset, {x.dim(0), slots, 2, offset.dim(2), offset.dim(3)});
+  return Gather(pairs, g.Scalar(DType::kInt64, axis), 2) + anchors;
+}
+
+Value DeformableConvolution::ByGridSample() const {
+  Graph& g = x.graph();
+  const Dim images = x.dim(0), planes = images * offset_groups;
+  const Dim pixels = offset.dim(2) * offset.dim(3);
+  const int64_t taps = KernelTaps();
+  Values x_first;
+  for (int64_t axis : {1, 0}) {
+    // Bounded, because onnxruntime's GridSample reads pixels for far and NaN coordinates.
+    const Value size = x.dim(2 + axis).Scalar(g, x.dtype()), at = Coordinates(axis);
+    const Value centers = Where(Touches({at}, {x.dim(2 + axis)}), at, -2) + 0.5;
+    x_first.push_back(Reshape(centers / (size * 0.5) - 1, {planes, taps, 1, pixels}));
+  }
+  const Values grids = SplitEvenly(Concat(x_first, 2), 1, taps);
+  const Values masks =
+      mask ? SplitEvenly(Reshape(mask, {planes, taps, 1, pixels}), 1, taps) : Values();
+  const Value maps = Reshape(x, {planes, x.dim(1) / offset_groups, x.dim(2), x.dim(3)});
+  const Value filters = Reshape(filter, {groups, filter.dim(0) / groups, filter.dim(1), taps});
+  Value sum;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    Value samples = g.Op("GridSample", {maps, MoveAxis(grids[tap], 2, 3)});
+    if (mask) samples = samples * masks[tap];
+    const Value term = MatMul(Gather(filters, g.Scalar(DType::kInt64, tap), 3),
+                              Reshape(samples, {images, groups, filter.dim(1), pixels}));
+    sum = sum ? sum + term : term;
+  }
+  return Reshape(sum, OutputDims());
+}
+
+Value DeformableConvolution::ByGather() const {
+  if (!PixelTable(x, offset_groups).HasShortRows() || groups > 1) {
+    // Networks have their widest layers on their smallest maps.
+    const int64_t channels = x.dim(1).known() ? x.dim(1).number() : 256;
+    return InTiles(std::clamp<int64_t>(6400 / std::max<int64_t>(channels, 1), 8, 50));
+  }
+  // With many narrow groups the coordinates alone outgrow the cache, so convolve a few at a time.
+  const int64_t parts = std::gcd(offset_groups, 8);
+  const Values xs = SplitEvenly(x, 1, parts), offsets = SplitEvenly(offset, 1, parts);
+  const Values filters = SplitEvenly(filter, 1, parts);
+  const Values masks = mask ? SplitEvenly(mask, 1, parts) : Values(parts);
+  Value sum;
+  for (int64_t i = 0; i < parts; ++i) {
+    const DeformableConvolution part = {xs[i],     offsets[i], filters[i],
+                                        masks[i],  strides,    paddings,
+                                        dilations, 1,          offset_groups / parts};
+    const Value term = part.InTiles(std::max<int64_t>(32 / parts, 16));
+    sum = sum ? sum + term : term;
+  }
+  return sum;
+}
+
+Value DeformableConvolution::InTiles(int64_t most_tiles) const {
+  const PixelTable table(x, offset_groups);
+  const Taps taps = TapsIn(table);
+  const Dim positions = x.dim(0) * offset.dim(2) * offset.dim(3);
+  const Tiles cut(positions, x.dim(1) * KernelTaps() * 4, most_tiles, kColumns);
+  Values tiles;
+  if (table.HasShortRows() || groups > 1) {
+    const bool patches = table.channels().known() && table.channels().number() <= kLongestPatched;
+    tiles = BlendPlanes(patches ? table.Patches() : table.Rows(), patches, taps, cut,
+                        [&](const Value& samples) { return ContractPlanes(samples); });
+  } else {
+    tiles = BlendRows(table.Rows(), JoinTaps(taps, 1, 3), cut,
+                      [&](const Value& samples) { return ContractRows(samples); });
+  }
+  return JoinChannelsFirst(tiles, OutputDims());
+}
+
+// [images, slots, height, width] -> [slots, 1, images, height, width]
+Value DeformableConvolution::SlotsFirst(const Value& by_image) const {
+  if (x.dim(0).Is(1)) return Reshape(by_image, {Slots(), 1, 1, offset.dim(2), offset.dim(3)});
+  return Unsqueeze(MoveAxis(by_image, 1, 0), {1});
+}
+
+Taps DeformableConvolution::TapsIn(const PixelTable& table) const {
+  Graph& g = x.graph();
+  const Values at = {SlotsFirst(Coordinates(0)), SlotsFirst(Coordinates(1))};
+  const Value group = Reshape(Iota(g, Slots(), DType::kInt32) / KernelTaps(), {-1, 1, 1, 1, 1});
+  const Value plane = group + Unsqueeze(Iota(g, x.dim(0), DType::kInt32) * offset_groups, {1, 2});
+  return table.Bilinear({at, plane, Touches(at, Part(x.dims(), 2))}, NonFinite::kZero,
+                        mask ? SlotsFirst(mask) : Value());
+}
+
+// [outputs, slots * channels of a slot], for one conv group.
+Value DeformableConvolution::FilterBySlot() const {
+  const Dim outputs = filter.dim(0), channels = filter.dim(1);
+  const Value split =
+      Reshape(filter, {outputs, offset_groups, channels / offset_groups, KernelTaps()});
+  return Reshape(Transpose(split, {0, 1, 3, 2}), {outputs, channels * KernelTaps()});
+}
+
+// The filter is the left operand, because onnxruntime repacks a right one for every tile.
+Value DeformableConvolution::ContractRows(const Value& samples) const {
+  Graph& g = x.graph();
+  const Value left = FilterBySlot(), rows = Reshape(samples, {-1, left.dim(1)});
+  if (!g.Has("Gemm")) return MatMul(left, Transpose(rows, {1, 0}));
+  if (g.opset() >= 11) return g.Op("Gemm", {left, rows}, {{"transB", 1}});
+  return g.Op("Gemm", {left, rows, Full(g, {1}, x.dtype(), 0)}, {{"transB", 1}, {"beta", 0.0}});
+}
+
+Value DeformableConvolution::ContractPlanes(const Value& samples) const {
+  const Dim depth = filter.dim(1) * KernelTaps(), outputs = filter.dim(0);
+  if (groups == 1) return MatMul(FilterBySlot(), Reshape(samples, {depth, -1}));
+  const Value split = Reshape(samples, {offset_groups, KernelTaps(), x.dim(1) / offset_groups, -1});
+  const Value by_group = Reshape(Transpose(split, {0, 2, 1, 3}), {groups, depth, -1});
+  const Value filters = Reshape(filter, {groups, outputs / groups, depth});
+  return Reshape(MatMul(filters, by_group), {outputs, -1});
+}
+
+}  // namespace p2o
