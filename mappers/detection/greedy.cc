@@ -80,7 +80,7 @@ Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, const Overlap
     const Value rivals = Concat({block, stayed}, 0);
     const Value measured = overlap(Gather(boxes, block), Gather(boxes, rivals));
     const Value threats = Where(Less(rivals, Unsqueeze(block, {1})),
-                                Where(Less(measured, kHuge), measured, kHuge), -kHuge);
+                                Where(IsNumber(measured), measured, kHuge), -kHuge);
     // The block's last box threatens none. Its column keeps the reduction from being empty.
     const Value before = Reduce("ReduceMax", Slice(threats, 1, block.dim(0) - 1, INT64_MAX), {1});
     const Value stay =

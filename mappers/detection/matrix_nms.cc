@@ -23,11 +23,11 @@ class MatrixNms final : public PerClassNms {
       const Value rivals = Slice(boxes, 0, 0, Dim((number + 1) * kBlock));
       const Value overlap = BoxOverlap(Gather(boxes, block), rivals, units_);
       const Value earlier = Less(Iota(g, rivals.dim(0)), Unsqueeze(block, {1}));
-      // Paddle's maximum and minimum pass over NaN, and so do these comparisons.
-      const Value counted = Where(And(earlier, Greater(overlap, 0)), overlap, 0);
+      // Paddle's maximum and minimum pass over NaN. The diagonal caps them at 0 and 1.
+      const Value counted = Where(And(earlier, IsNumber(overlap)), overlap, 0);
       const Value largest = Concat({carried[0], Reduce("ReduceMax", counted, {1})}, 0);
       const Value decay = Decay(overlap, largest);
-      const Value least = Reduce("ReduceMin", Where(And(earlier, Less(decay, 1)), decay, 1), {1});
+      const Value least = Reduce("ReduceMin", Where(And(earlier, IsNumber(decay)), decay, 1), {1});
       const Value decayed = Concat({carried[1], least * Gather(scores, block)}, 0);
       return {MayFindBetter(decayed, scores), largest, decayed};
     };

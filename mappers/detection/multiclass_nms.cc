@@ -44,7 +44,9 @@ class MulticlassNms final : public PerClassNms {
     if (HasBoxesPerClass()) {
       return found.At(Best(-(found.label * Product(scores_.dims()) + found.box)));
     }
-    return keep_top_k_ < 0 ? found : found.At(Best(-found.label));
+    if (keep_top_k_ < 0) return found;
+    const Dim count = found.label.dim(0);  // Distinct keys, as not every runtime's TopK is stable.
+    return found.At(Best(-(found.label * count + Iota(g, count))));
   }
 
   // The op's first version says "nothing" with [[-1]].

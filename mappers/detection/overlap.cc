@@ -127,7 +127,7 @@ Value ClampedBoxOverlap(const Value& rows, const Value& columns) {
   };
   const Value shared = Relu(SharedWidth(a, b)) * Relu(SharedHeight(a, b));
   const Value ratio = OverUnion(shared, area(a), area(b));
-  return Where(Greater(ratio, kLowest), ratio, kLowest);
+  return Where(IsNumber(ratio), ratio, kLowest);
 }
 
 Value PolygonOverlap(const Value& rows, const Value& columns) {

@@ -5,6 +5,9 @@
 
 namespace p2o {
 
+// False for NaN. Ordering comparisons will not do: OpenVINO takes NaN > x for true.
+inline Value IsNumber(const Value& x) { return Equal(x, x); }
+
 // As multiclass_nms3, matrix_nms and generate_proposals have it: 0 for boxes that do not touch, NaN
 // for two that touch and have no area, and any number at all for inverted ones.
 Value BoxOverlap(const Value& rows, const Value& columns, Units units);

@@ -85,7 +85,13 @@ def emit_loop(
         outputs = [_new_value(emitter, *pair) for pair in zip(initial, shapes, strict=True)]
         outputs += [_stacked(emitter, value) for value in following[len(carried) :]]
         start = condition or emitter.constant(np.array(True))
-        _add(emitter, "Loop", [trips, start, *initial], {"body": graph}, outputs)
+        _add(
+            emitter,
+            "Loop",
+            [trips, start, *(_computed_if_empty(emitter, value) for value in initial)],
+            {"body": graph},
+            outputs,
+        )
         return outputs
 
 
@@ -93,6 +99,17 @@ def _stacked(emitter: Emitter, value: Value) -> Value:
     """A size that is computed in the body is not that of the result after zero trips."""
     sizes = [size if isinstance(size, int) else None for size in value.dims or ()]
     return _new_value(emitter, value, None if value.dims is None else (None, *sizes))
+
+
+def _computed_if_empty(emitter: Emitter, value: Value) -> Value:
+    """OpenVINO reads an empty initializer as a scalar."""
+    if value.known is None or value.known.size:
+        return value
+    computed = Value(value.element, value.dims)
+    shape = emitter.constant(np.array(value.known.shape, np.int64))
+    fill = ir.AttrTensor("value", ir.tensor(np.zeros(1, value.known.dtype)))
+    emitter.add_node("ConstantOfShape", [shape], [fill], [computed])
+    return computed
 
 
 def _steady_dims(value: Value, changing: set[int] | None) -> tuple[Size | None, ...] | None:
