@@ -159,6 +159,15 @@ def test_models_saved_by_paddle_2(tmp_path, name, branches, loops, opset):
     assert (onnx_ops(file.path)["If"], onnx_ops(file.path)["Loop"]) == (branches, loops)
 
 
+@pytest.mark.parametrize(
+    "name", ["append_in_one_branch", "append_in_both_branches", "overwrite_in_branch"]
+)
+def test_paddle_2_branches_that_change_outer_values(tmp_path, name):
+    case = DATA / f"control_flow.{name}.legacy"
+
+    assert_matches_saved_results(p2o_ext.export(case, 11, save_file=tmp_path / "m.onnx").path, case)
+
+
 def test_control_flow_is_refused_below_opset_11_and_where_ruled_out(tmp_path):
     case, file = DATA / "control_flow.branch_in_loop.legacy", tmp_path / "model.onnx"
 

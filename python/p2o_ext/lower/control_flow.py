@@ -88,10 +88,7 @@ class ControlFlow:
         tensors = []
         for position, (bound, var) in enumerate(zip(bounds, op.results, strict=True)):
             if isinstance(var.type, ArrayType):
-                # A list that only one branch creates has a number as its placeholder.
-                is_array = isinstance(bound, TensorArray)
-                array = bound if is_array else TensorArray(self._emitter, var.type.element)
-                assert isinstance(array, TensorArray)
+                array = self._as_array(bound, var.type)
                 element = elements[position] = merge_types(elements.get(position), array.element)
                 data, *layout = array.packed().tensors
                 dtype = (element or var.type.element).dtype
@@ -101,6 +98,14 @@ class ControlFlow:
         if any(elements[position] != element for position, element in before.items()):
             raise _Stale
         return tensors
+
+    def _as_array(self, bound: Bound, declared: ArrayType) -> TensorArray:
+        """A list that only one branch creates has a number as its placeholder in the other."""
+        if isinstance(bound, TensorArray):
+            return bound
+        if tensor(bound).known is None:
+            raise Unsupported("a value is a tensor on one path and a tensor array on another")
+        return TensorArray(self._emitter, declared.element)
 
     def _conformed(self, value: Value, var: Var) -> Value:
         """A variable that has no value yet on one path gets a constant of any dtype and rank."""

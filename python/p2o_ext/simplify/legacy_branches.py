@@ -75,11 +75,16 @@ def _last_before(
 
 def _merged(condition: Var | None, sides: list[Op | None], selects: list[Op]) -> Op:
     blocks = []
-    for half, choice in zip(sides, (2, 1), strict=True):  # select_input(mask, if_false, if_true)
-        real = half.blocks[0] if half else Block([], [], [])
-        inner = dict(zip(half.results if half else (), real.yields, strict=True))
+    for taken, choice in zip(sides, (2, 1), strict=True):  # select_input(mask, if_false, if_true)
+        ops: list[Op] = []
+        inner: dict[Var, Var] = {}
+        # The half that is not taken still hands on the values that it would have overwritten.
+        for half in filter(None, sides):
+            runs = half.blocks[half is not taken]
+            ops += runs.ops
+            inner.update(zip(half.results, runs.yields, strict=True))
         chosen = filter(None, (select.operands[choice] for select in selects))
-        blocks.append(Block([], real.ops, [inner.get(var, var) for var in chosen]))
+        blocks.append(Block([], ops, [inner.get(var, var) for var in chosen]))
     label = next(filter(None, sides)).label
     return Op(
         "if", [condition], [select.results[0] for select in selects], blocks=blocks, label=label
