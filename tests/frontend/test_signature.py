@@ -82,6 +82,17 @@ def test_named_axes_reach_the_outputs(case, feed, rng):
     assert exported.model.graph.input[1].type.tensor_type.shape.dim[0].dim_param == "batch"
 
 
+def test_arithmetic_on_weights_is_folded(op_case, rng):
+    def graph(x, a, b):
+        return x + ((a - b) * (a + b) / b.exp()).T @ a
+
+    feed, weights = [normal(rng, 3, 3)], {name: normal(rng, 2, 3) for name in "ab"}
+    exported = op_case(graph, feed, weights=weights).export(11)
+
+    exported.assert_matches_paddle(feed)
+    assert exported.onnx_ops == {"Add": 1}
+
+
 def test_constants_stay_as_nodes_when_folding_is_off(case, feed):
     folded, unfolded = case.export(), case.export(fold_constants=False)
 

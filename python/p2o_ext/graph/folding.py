@@ -25,8 +25,8 @@ _RELAYOUT = frozenset("Cast Flatten Reshape Slice Split Squeeze Transpose Unsque
 _FOLDABLE = _RELAYOUT | frozenset(
     """Abs Add And Ceil Clip Concat ConstantOfShape Cos CumSum Div Equal Exp Expand Floor Gather
     Greater GreaterOrEqual Less LessOrEqual Log MatMul Max Min Mod Mul Neg NonZero Not Or Pad Pow
-    Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Relu Round Sigmoid Sign Sin Sqrt Sum
-    Tanh Tile Trilu Where Xor""".split()
+    Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Relu Round Sigmoid Sign Sin Sqrt Sub
+    Sum Tanh Tile Trilu Where Xor""".split()
 )
 
 
