@@ -1,0 +1,1 @@
+"""Time the exported graphs against native kernels. docs/performance.md gives the method."""
