@@ -28,7 +28,16 @@ class Matmul final : public Mapper {
     Output("out", Scaled(MatrixProduct(x, y), Attr<double>("alpha", 1)));
   }
 };
-P2O_MAPPER(Matmul, Signature({"matmul", "legacy_matmul", "bmm", "mv"}, {"x", "y"}, {"out"}));
+P2O_MAPPER(Matmul, Signature({"matmul", "legacy_matmul", "bmm", "mv"}, {"x", "y"}, {"out"},
+                             "integers are exact, where Paddle rounds them to float32"));
+
+class Dot final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override { Output("out", Reduce("ReduceSum", Input("x") * Input("y"), {-1})); }
+};
+P2O_MAPPER(Dot, Signature({"dot"}, {"x", "y"}, {"out"}));
 
 class Linear final : public Mapper {
  public:

@@ -16,8 +16,10 @@ inline Value Widened(const Value& x) {
   return IsFloat(x.dtype()) && !IsDouble(x) ? Cast(x, DType::kFloat32) : x;
 }
 
-// Float64 as float32, for an op that onnxruntime has no float64 kernel for. The export warns of it.
-inline Value Narrowed(const Value& x) { return IsDouble(x) ? Cast(x, DType::kFloat32) : x; }
+// For an op that onnxruntime has no float64 kernel for, and that has no exact decomposition.
+inline void RefuseDouble(const Value& x) {
+  Require(!IsDouble(x), "it is not converted for float64; cast its operand to float32");
+}
 
 // Bools and short integers as int32, the narrowest that ONNX computes with at every opset.
 inline Value AsNumber(const Value& x) {

@@ -37,7 +37,17 @@ class Sum final : public Reduction {
     } else if (dtype == DType::kBool || dtype == DType::kInt32) {
       dtype = DType::kInt64;
     }
-    Output("out", Cast(Reduced("ReduceSum", AsNumber(Cast(x_, dtype))), dtype));
+    const Value terms = AsNumber(Cast(x_, dtype));
+    const bool may_be_long = x_.dtype() == DType::kInt64 && dtype == DType::kInt64;
+    Output("out", Cast(may_be_long ? SumInHalves(terms) : Reduced("ReduceSum", terms), dtype));
+  }
+
+ private:
+  // onnxruntime adds integers as doubles, which drops the digits beyond 2^53.
+  Value SumInHalves(const Value& x) const {
+    constexpr int64_t kHalf = int64_t{1} << 31;
+    const Value high = x / kHalf;
+    return Reduced("ReduceSum", high) * kHalf + Reduced("ReduceSum", x - high * kHalf);
   }
 };
 P2O_MAPPER(Sum, Reducing({"sum"}));

@@ -30,7 +30,7 @@ Value PNorm(const Value& x, double order, const Ints& axes, bool keep_dims) {
   if (order == 2) return Sqrt(sum(x * x));
   if (order == kInfinity) return Reduce("ReduceMax", Abs(x), axes, keep_dims);
   if (order == -kInfinity) return Reduce("ReduceMin", Abs(x), axes, keep_dims);
-  return power(sum(power(Abs(x), order)), 1 / order);
+  return power(sum(power(Abs(x), order)), 1 / static_cast<float>(order));  // As Paddle rounds it.
 }
 
 }  // namespace p2o

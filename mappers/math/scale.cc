@@ -1,4 +1,5 @@
 #include "core/mapper.h"
+#include "math/precision.h"
 
 namespace p2o {
 namespace {
@@ -13,7 +14,8 @@ class Scale final : public Mapper {
     const Value bias = g.Scalar(x_.dtype(), Attr<double>("bias"));
     const auto scaled = [&](const Value& x) { return Is(factor, 1) ? x : x * factor; };
     const auto shifted = [&](const Value& x) { return Is(bias, 0) ? x : x + bias; };
-    Output("out", Attr<bool>("bias_after_scale") ? shifted(scaled(x_)) : scaled(shifted(x_)));
+    const Value out = Attr<bool>("bias_after_scale") ? shifted(scaled(x_)) : scaled(shifted(x_));
+    Output("out", Is(factor, 1) && Is(bias, 0) ? given_ : Cast(out, given_.dtype()));
   }
 
  private:
@@ -21,7 +23,7 @@ class Scale final : public Mapper {
     return scalar.KnownFloats() == Floats{number};
   }
 
-  const Value x_ = Input("x");
+  const Value given_ = Input("x"), x_ = AsNumber(given_);
 };
 P2O_MAPPER(Scale, Signature({"scale"}, {"x", "scale"}, {"out"}));
 

@@ -1,4 +1,4 @@
-#include "core/mapper.h"
+#include "math/formula.h"
 #include "math/precision.h"
 #include "nn/image.h"
 
@@ -12,7 +12,6 @@ class Activation : public Mapper {
 
  protected:
   bool HasKernel(const char* type) const { return !IsDouble(x_) && g.Has(type); }
-  Value Sigmoid(const Value& x) const { return g.Op("Sigmoid", {x}); }
   Value Tanh(const Value& x) const { return g.Op("Tanh", {x}); }
 
   Value Softplus(const Value& x) const {
@@ -38,17 +37,7 @@ class Activation : public Mapper {
   const Value x_ = Input("x");
 };
 
-#define P2O_ACTIVATION(Class, op)                       \
-  class Class final : public Activation {               \
-   public:                                              \
-    using Activation::Activation;                       \
-    void Opset7() override { Output("out", Result()); } \
-                                                        \
-   private:                                             \
-    Value Result();                                     \
-  };                                                    \
-  P2O_MAPPER(Class, Signature({op}, {"x"}, {"out"}));   \
-  Value Class::Result()
+#define P2O_ACTIVATION(Class, op) P2O_FORMULA(Class, Activation, Signature({op}, {"x"}, {"out"}))
 
 P2O_ACTIVATION(LeakyRelu, "leaky_relu") {
   const double slope = Attr<double>("negative_slope");
@@ -59,6 +48,92 @@ P2O_ACTIVATION(LeakyRelu, "leaky_relu") {
 P2O_ACTIVATION(ScaledSoftplus, "softplus") {
   const double beta = Attr<double>("beta"), threshold = Attr<double>("threshold");
   return beta == 1 ? SoftplusUpTo(x_, threshold) : SoftplusUpTo(x_ * beta, threshold) / beta;
+}
+
+P2O_ACTIVATION(Mish, "mish") { return x_ * Tanh(SoftplusUpTo(x_, Attr<double>("lambda"))); }
+
+P2O_ACTIVATION(LogSigmoid, "logsigmoid") { return -Softplus(-x_); }
+
+P2O_ACTIVATION(Softsign, "softsign") {
+  return HasKernel("Softsign") ? g.Op("Softsign", {x_}) : x_ / (Abs(x_) + 1);
+}
+
+P2O_ACTIVATION(Relu6, "relu6") { return Clamp(x_, 0, 6); }
+
+P2O_ACTIVATION(HardTanh, "hardtanh") {
+  return Clamp(x_, Attr<double>("t_min"), Attr<double>("t_max"));
+}
+
+P2O_ACTIVATION(SlopedHardSigmoid, "hardsigmoid") {
+  return HardSigmoid(Attr<double>("slope"), Attr<double>("offset"));
+}
+
+P2O_ACTIVATION(HardSwish, "hardswish") {
+  return HasKernel("HardSwish") ? g.Op("HardSwish", {x_}) : x_ * HardSigmoid(1.0 / 6, 0.5);
+}
+
+P2O_ACTIVATION(PlainElu, "elu") { return Elu(x_, Attr<double>("alpha")); }
+
+P2O_ACTIVATION(Celu, "celu") {
+  const double alpha = Attr<double>("alpha");
+  return Where(Greater(x_, 0), x_, (Exp(x_ / alpha) - 1) * alpha);
+}
+
+P2O_ACTIVATION(Selu, "selu") {
+  const double alpha = Attr<double>("alpha"), scale = Attr<double>("scale");
+  if (HasKernel("Selu")) return g.Op("Selu", {x_}, {{"alpha", alpha}, {"gamma", scale}});
+  return Elu(x_, alpha) * scale;
+}
+
+P2O_ACTIVATION(ScaledTanh, "stanh") {
+  return Tanh(x_ * Attr<double>("scale_a")) * Attr<double>("scale_b");
+}
+
+P2O_ACTIVATION(HardShrink, "hardshrink") {
+  return Where(GreaterOrEqual(Abs(x_), Attr<double>("threshold")), x_, 0);
+}
+
+P2O_ACTIVATION(SoftShrink, "softshrink") {
+  const double threshold = Attr<double>("threshold");
+  return x_ - Clamp(x_, -threshold, threshold);
+}
+
+P2O_ACTIVATION(ThresholdedRelu, "thresholded_relu") {
+  return Where(Greater(x_, Attr<double>("threshold")), x_, Attr<double>("value", 0));
+}
+
+// Both forms are spelled as runtimes expect them when they fuse a Gelu.
+P2O_FORMULA(Gelu, Activation,
+            Signature({"gelu"}, {"x"}, {"out"}, "the exact form needs opset 9, and not float64")) {
+  const bool by_tanh = Attr<bool>("approximate");
+  if (HasKernel("Gelu")) return g.Op("Gelu", {x_}, {{"approximate", by_tanh ? "tanh" : "none"}});
+  if (by_tanh) {
+    const Value cube = g.Op("Pow", {x_, g.Scalar(x_.dtype(), 3)});
+    return x_ * 0.5 * (Tanh((x_ + cube * 0.044715) * std::sqrt(2 / kPi)) + 1);
+  }
+  RefuseDouble(x_);
+  return x_ * (g.Op("Erf", {x_ / std::sqrt(2.0)}) + 1) * 0.5;
+}
+
+P2O_FORMULA(PRelu, Activation, Signature({"prelu"}, {"x", "alpha"}, {"out"})) {
+  const auto mode = Attr<std::string>("mode");
+  const ChannelOrder order(Attr<std::string>("data_format"));
+  Value slope = Cast(Input("alpha"), x_.dtype());
+  if (mode == "channel") {
+    slope = AlongAxis(slope, x_, order.last() ? -1 : 1);
+  } else {
+    Require(mode == "all" || mode == "element", "its mode is not known");
+    slope = Reshape(slope, mode == "all" ? Dims(x_.rank() > 0, 1) : Part(x_.dims(), 1));
+  }
+  return HasKernel("PRelu") ? g.Op("PRelu", {x_, slope}) : Where(Greater(x_, 0), x_, x_ * slope);
+}
+
+P2O_ACTIVATION(Maxout, "maxout") {
+  const int64_t axis = x_.Axis(Attr<int64_t>("axis")), groups = Attr<int64_t>("groups");
+  const Dims dims = x_.dims();
+  const Dims split =
+      Join({Part(dims, 0, axis), {dims[axis] / groups, groups}, Part(dims, axis + 1)});
+  return Reduce("ReduceMax", Reshape(x_, split), {axis + 1});
 }
 
 }  // namespace

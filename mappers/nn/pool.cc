@@ -123,7 +123,7 @@ class Pool final : public Mapper {
   Value Gathered(const std::vector<Bins>& all) {
     const double lowest =
         IsDouble(x_) ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
-    Value out = Widened(x_), index;
+    Value out = Widened(x_), index, divisor = g.Scalar(out.dtype(), 1);
     if (IsUsed("mask")) {
       index = Expand(Reshape(Iota(g, Product(sizes_), DType::kInt32), sizes_), x_.dims());
     }
@@ -131,14 +131,14 @@ class Pool final : public Mapper {
       const Bins& bins = all[axis - 2];
       const Value taps = GatherBins(out, axis, bins, is_max_ ? lowest : 0);
       out = Reduce(is_max_ ? "ReduceMax" : "ReduceSum", taps, {axis});
-      if (!is_max_) out = out / AlongAxis(Cast(bins.divisor, out.dtype()), out, axis);
+      divisor = divisor * AlongAxis(Cast(bins.divisor, out.dtype()), out, axis);
       if (!index) continue;
       const Value is_below = Less(taps, Unsqueeze(out, {axis}));
       const Value places = GatherBins(index, axis, bins, INT32_MAX);
       index = Reduce("ReduceMin", Where(Not(is_below), places, INT32_MAX), {axis});
     }
     if (index) Output("mask", index);
-    return Cast(out, x_.dtype());
+    return Cast(is_max_ ? out : out / divisor, x_.dtype());
   }
 
   bool IsMax() {

@@ -104,3 +104,13 @@ class Row:
         self.id = "-".join([*self.ops, form.replace(" ", "_"), *["legacy"] * legacy])
         self.weights, self.legacy, self.lowest = weights or {}, legacy, lowest
         self.refused, self.tolerance, self.emits, self.avoids = refused, tolerance, emits, avoids
+
+
+def call(function, *arguments, **keywords):
+    """A graph that passes its tensors to `function`, and these arguments after them."""
+    return lambda *tensors, **weights: function(*tensors, *weights.values(), *arguments, **keywords)
+
+
+def on_each(function):
+    """A graph that applies `function` to each of its tensors."""
+    return lambda *tensors: [function(x) for x in tensors]

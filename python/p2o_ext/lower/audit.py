@@ -27,7 +27,7 @@ from p2o_ext._core import Unsupported
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import Operand
 from p2o_ext.read import dtypes
-from p2o_ext.read.program import Op
+from p2o_ext.read.program import Op, TensorType, Var
 
 Entry = dict[str, Any]
 
@@ -57,13 +57,17 @@ def refuse_known_faults(op: Op, operands: Sequence[Operand], opset: int) -> None
         return
     if op.name.startswith(_QUANTISING_OPS):
         raise Unsupported(_QUANTISED)
+    if any(
+        isinstance(x, list) and _is_tensor(v) for x, v in zip(operands, op.operands, strict=True)
+    ):
+        raise Unsupported("it is not converted for complex tensors")
     if (entry := audited_ops().get(op.name)) is None:
         return
     if opset < entry["opset"]:
         raise Unsupported(f"paddle2onnx converts it only from opset {entry['opset']}")
     for value in _tensors(operands, 0) if "dtypes" in entry else ():
         if (dtype := dtypes.NAME[value.element]) not in entry["dtypes"]:
-            allowed = " or ".join(entry["dtypes"])
+            allowed = entry["dtypes"][0]
             raise Unsupported(f"it is not converted for {dtype}; cast its operand to {allowed}")
     for form in entry.get("refuse", ()):
         if _has_form(op, operands, opset, form):
@@ -75,6 +79,10 @@ def _limits(entry: Entry) -> str:
     if "dtypes" in entry:
         parts.append(f"only {', '.join(entry['dtypes'])}")
     return "; ".join(dict.fromkeys(filter(None, parts)))
+
+
+def _is_tensor(var: Var | None) -> bool:
+    return var is not None and isinstance(var.type, TensorType)
 
 
 def _tensors(operands: Sequence[Operand], position: int) -> list[Value]:

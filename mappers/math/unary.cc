@@ -1,0 +1,84 @@
+#include "math/formula.h"
+#include "math/precision.h"
+
+namespace p2o {
+namespace {
+
+class Unary : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+ protected:
+  // Paddle's transcendental functions take integers as float32.
+  Value Real() const { return IsFloat(x_.dtype()) ? x_ : Cast(x_, DType::kFloat32); }
+
+  // Near zero, where adding or subtracting 1 loses the digits of x: x + a x^2 + b x^3.
+  Value NearZeroOr(double a, double b, const Value& elsewhere) const {
+    const Value x = Real();
+    return Where(Less(Abs(x), IsDouble(x) ? 1e-5 : 1e-2), x * (x * (x * b + a) + 1), elsewhere);
+  }
+
+  const Value x_ = Input("x");
+};
+
+Signature OfX(Names ops, std::string limits = "") {
+  return {std::move(ops), {"x"}, {"out"}, std::move(limits)};
+}
+
+// A complex operand is a pair of real tensors; see fourier.cc.
+P2O_FORMULA(Absolute, Mapper, OfX({"abs"})) {
+  const Values parts = InputList("x");
+  return parts.size() == 2 ? Sqrt(parts[0] * parts[0] + parts[1] * parts[1]) : Abs(Input("x"));
+}
+
+P2O_FORMULA(Sign, Unary, OfX({"sign"})) {
+  if (g.Has("Sign")) return g.Op("Sign", {x_});
+  const Value x = AsNumber(x_);
+  return Cast(Where(Greater(Abs(x), 0), Cast(Greater(x, 0), x.dtype()) * 2 - 1, x), x_.dtype());
+}
+
+P2O_FORMULA(ToWhole, Unary, OfX({"floor", "ceil", "trunc"})) {
+  if (!IsFloat(x_.dtype())) return x_;
+  if (op_name() == "trunc") return Floor(Relu(x_)) - Floor(Relu(-x_));
+  return op_name() == "floor" ? Floor(x_) : Ceil(x_);
+}
+
+P2O_FORMULA(Round, Unary, OfX({"round", "rint"})) {
+  const int64_t decimals = Attr<int64_t>("decimals", 0);
+  if (!IsFloat(x_.dtype())) return x_;
+  if (decimals == 0) return RoundHalfToEven(x_);
+  const double unit = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return decimals > 0 ? RoundHalfToEven(x_ * unit) / unit : RoundHalfToEven(x_ / unit) * unit;
+}
+
+P2O_FORMULA(Log1p, Unary, OfX({"log1p"})) { return NearZeroOr(-0.5, 1.0 / 3, Log(Real() + 1)); }
+
+P2O_FORMULA(Expm1, Unary, OfX({"expm1"})) { return NearZeroOr(0.5, 1.0 / 6, Exp(Real()) - 1); }
+
+P2O_FORMULA(Logit, Unary, OfX({"logit"})) {
+  const double margin = Attr<double>("eps");
+  const Value p = margin == 0 ? x_ : Clamp(x_, margin, 1 - margin);
+  return Log(p / (1 - p));
+}
+
+P2O_FORMULA(Classify, Unary, OfX({"isnan", "isinf", "isfinite"})) {
+  const Value x = Widened(Real());
+  if (op_name() == "isfinite") return Less(Abs(x), kInfinity);
+  if (op_name() == "isnan") return Not(Or(Greater(x, 0), Less(x, 1)));
+  return Greater(
+      Abs(x), IsDouble(x) ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max());
+}
+
+class InverseHyperbolic final : public Unary {
+ public:
+  using Unary::Unary;
+
+  void Opset9() override {
+    RefuseDouble(x_);
+    Output("out", g.Op("A" + op_name().substr(1), {Real()}));
+  }
+};
+P2O_MAPPER(InverseHyperbolic, OfX({"asinh", "acosh", "atanh"}, "not float64"));
+
+}  // namespace
+}  // namespace p2o

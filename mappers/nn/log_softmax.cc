@@ -1,0 +1,45 @@
+#include "math/formula.h"
+#include "math/precision.h"
+#include "math/reduction.h"
+#include "nn/image.h"
+
+namespace p2o {
+namespace {
+
+// As in Paddle's CPU kernels, no logit counts as more than 64 below the largest.
+Value LogSoftmax(const Value& logits, const Ints& axes) {
+  const Value x = Widened(logits);
+  const Value shifted = Maximum(x - Reduce("ReduceMax", x, axes, true), -64);
+  return Cast(shifted - Log(Reduce("ReduceSum", Exp(shifted), axes, true)), logits.dtype());
+}
+
+P2O_FORMULA(LogSoftmaxOp, Mapper,
+            Signature({"log_softmax"}, {"x"}, {"out"},
+                      "logits count as at most 64 below the largest, as on Paddle's CPU")) {
+  return LogSoftmax(Input("x"), ReducedAxes(Input("x"), {Attr<int64_t>("axis")}));
+}
+
+class CrossEntropy final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    Ignore("numeric_stable_mode", "picks between GPU kernels of equal result");
+    const Value x = Input("x"), label = Input("label");
+    const int64_t axis = x.Axis(Attr<int64_t>("axis")), ignored = Attr<int64_t>("ignore_index");
+    const auto sum = [&](const Value& terms) { return Reduce("ReduceSum", terms, {axis}, true); };
+    const bool takes_logits = Attr<bool>("use_softmax");
+    const Value logarithms = takes_logits ? LogSoftmax(x, {axis}) : Maximum(Log(x), -1e20);
+    const Value surprise = -logarithms;
+    Output("softmax", takes_logits ? Exp(logarithms) : x);
+    if (Attr<bool>("soft_label")) return Output("loss", sum(surprise * label));
+    const Value wide = Cast(label, DType::kInt64);
+    const Value is_label = Equal(AlongAxis(Iota(g, x.dim(axis)), x, axis), wide);
+    Output("loss", sum(Where(And(is_label, Not(Equal(wide, ignored))), surprise, 0)));
+  }
+};
+P2O_MAPPER(CrossEntropy,
+           Signature({"cross_entropy_with_softmax"}, {"x", "label"}, {"softmax", "loss"}));
+
+}  // namespace
+}  // namespace p2o

@@ -1,0 +1,67 @@
+"""Write docs/supported-ops.md from the mapper table and the audit of the host.
+
+python tools/support_table.py [--check]
+"""
+
+import argparse
+import difflib
+import sys
+from collections import Counter
+from pathlib import Path
+
+from p2o_ext.support import SupportedOp, supported_ops
+
+DOC = Path(__file__).parents[1] / "docs" / "supported-ops.md"
+CONVERTERS = {"table": "p2o_ext", "host": "paddle2onnx"}
+PAGE = """\
+# Supported ops
+
+<!-- Written by tools/support_table.py. Edit the mappers or lower/host_ops/, and run it again. -->
+
+{total} Paddle ops convert: {table} by p2o_ext's own mappers, and {host} by paddle2onnx, in the
+forms that [the audit](host-faults.md) found it to get right. `p2o-ext ops` prints this list, and
+`p2o-ext inspect MODEL` says what blocks one model.
+
+- Names are those of `model.json`. An in-place op, such as `add_`, and an op of a legacy model, such
+  as `elementwise_add`, convert as the op that they stand for.
+- An op converts from the opset given up to 21. **Rungs** are the opsets at which its mapper has a
+  graph of its own; see [the ladder](architecture.md#the-ladder).
+- A form outside an op's limits stops the export with the reason.
+- The ops of int8 quantised models are refused. Export the float model and quantise the ONNX file.
+- For any other op, [write a rule](custom-ops.md) or [add a mapper](adding-a-mapper.md).
+
+| Paddle op | Converted by | From opset | Rungs | Limits |
+|---|---|---|---|---|
+{rows}
+"""
+
+
+def row(op: SupportedOp) -> str:
+    rungs = ", ".join(map(str, op.rungs)) if len(op.rungs) > 1 else ""
+    limits = op.limits.replace("|", r"\|")
+    return f"| `{op.op}` | {CONVERTERS[op.source]} | {op.lowest_opset} | {rungs} | {limits} |"
+
+
+def page() -> str:
+    ops = supported_ops()
+    counts = Counter(op.source for op in ops)
+    return PAGE.format(total=len(ops), rows="\n".join(map(row, ops)), **counts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--check", action="store_true", help="write nothing; fail if it is stale")
+    parser.add_argument("--file", type=Path, default=DOC)
+    args = parser.parse_args()
+    if not args.check:
+        args.file.write_text(page(), encoding="utf-8")
+        return
+    saved = args.file.read_text(encoding="utf-8") if args.file.exists() else ""
+    if changes := list(
+        difflib.unified_diff(saved.splitlines(), page().splitlines(), n=0, lineterm="")
+    ):
+        sys.exit("\n".join([f"{args.file} is stale; run tools/support_table.py.", *changes[2:]]))
+
+
+if __name__ == "__main__":
+    main()
