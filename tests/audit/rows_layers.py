@@ -353,7 +353,7 @@ SHUFFLES = [
     Row(
         "fold",
         "attributes",
-        call(F.fold, [7, 6], [3, 2], [2, 1], [1, 0, 2, 3], [1, 2]),
+        call(F.fold, [7, 6], [3, 2], [2, 1], [1, 0, 2, 0], [1, 2]),
         f32(2, 12, 16),
     ),
     Row("fold", "gaps", call(F.fold, [7, 6], 2, 3), f64(2, 8, 4)),
