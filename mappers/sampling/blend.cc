@@ -70,7 +70,12 @@ Values Tiles::Cut(const Value& x, int64_t axis) const {
     return Split(x, axis, Join({Dims(count_ - 1, each_), {last_}}));
   }
   // Split takes no run-time sizes here, and a Slice per tile would make the graph much larger.
-  const Values parts = Split(x, axis, {each_ * (count_ - 1), last_});
+  Graph& g = x.graph();
+  const Dim most = each_ * (count_ - 1);
+  // Below opset 10 neither does Slice. These indices serve every tensor that is cut alike.
+  const Values parts = g.opset() >= 10 ? Split(x, axis, {most, last_})
+                                       : Values{Gather(x, Iota(g, most), axis),
+                                                Gather(x, Iota(g, last_) + most, axis)};
   Values tiles = SplitEvenly(parts[0], axis, count_ - 1);
   tiles.push_back(parts[1]);
   return tiles;

@@ -57,9 +57,13 @@ class RoiAlign final : public Mapper {
     if (boxes.Is(0)) return Output("out", Full(g, OutputDims(), x_.dtype(), 0));
     const PixelTable table(x_);
     const Tap taps = BinTaps(table, Images(), BinsAlong(0), BinsAlong(1), {ratio_, ratio_});
-    const Tiles cut(boxes, bins * taps.row.dim(2) * table.channels(), boxes.known() ? 512 : 64);
-    const Value pooled = Squeeze(Concat(BlendRows(table.Rows(), taps, cut), 0), {2});
-    Output("out", Reshape(Transpose(pooled, {0, 2, 1}), OutputDims()));
+    const Tiles cut(boxes, bins * taps.row.dim(2) * table.channels(), boxes.known() ? 128 : 64);
+    // Flat, or onnxruntime merges the tiles' Transposes into one, which needs a third copy.
+    const auto channels_first = [](const Value& pooled) {
+      return Reshape(MoveAxis(pooled, 3, 1), {-1});
+    };
+    const Values tiles = BlendRows(table.Rows(), taps, cut, channels_first);
+    Output("out", Reshape(Concat(tiles, 0), OutputDims()));
   }
 
  private:

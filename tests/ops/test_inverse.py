@@ -41,12 +41,13 @@ def test_thin_plate_spline_is_as_accurate_as_paddle(op_case):
     assert np.abs(ours - exact).max() <= 4 * np.abs(theirs - exact).max()
 
 
-def test_constant_matrix(op_case, rng):
+def test_constant_matrix_is_inverted_at_export(op_case, rng):
     feed, weights = [normal(rng, 5, 5)], {"matrix": well_conditioned(rng, 5)}
     exported = op_case(lambda x, matrix: x * paddle.inverse(matrix), feed, weights=weights).export(
         7
     )
     exported.assert_matches_paddle(feed)
+    assert exported.onnx_ops == {"Mul": 1}
 
 
 @pytest.mark.parametrize(
