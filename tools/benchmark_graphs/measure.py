@@ -64,23 +64,19 @@ def open_openvino(path: str, threads: int) -> Run:
 
 
 def open_mnn(path: str, threads: int) -> Run:
-    # The MNN.tools wrappers send a usage log, so call the extension modules under them.
-    import _mnncengine as mnn
-    import _tools
+    import _tools  # MNN.tools, which wraps it, sends a usage log.
+    from MNN import expr, nn
 
     converted = f"{path}.mnn"
     _tools.mnnconvert(["", "-f", "ONNX", "--modelFile", path, "--MNNModel", converted])
-    expr = mnn._expr
-    inputs, outputs = map(list, expr.get_inputs_and_outputs(expr.load_as_dict(converted)))
-    manager = mnn._nn.create_runtime_manager(({"numThread": threads, "precision": "high"},))
-    module = mnn._nn.load_module_from_file(
-        manager, inputs, outputs, converted, False, False, False, expr.Backend.CPU,
-        expr.MemoryMode.Normal, expr.PowerMode.Normal, expr.PrecisionMode.High, threads,
-    )  # fmt: skip
+    inputs = list(expr.get_inputs_and_outputs(expr.load_as_dict(converted))[0])
+    settings = {"precision_mode": expr.PrecisionMode.High, "thread_num": threads}
+    module = nn.load_module_from_file(converted, inputs, [], shape_mutable=False, **settings)
 
     def run(feed: Feed) -> list[Any]:
-        given = [expr.const(feed[name], feed[name].shape, expr.NCHW, expr.float) for name in inputs]
-        return [expr.convert(out, expr.NCHW).read().copy() for out in module.forward(given)]
+        given = [expr.const(feed[name], feed[name].shape, expr.NCHW) for name in inputs]
+        outputs = [expr.convert(output, expr.NCHW) for output in module.forward(given)]
+        return [np.array(output.read()) for output in outputs]
 
     return run
 
