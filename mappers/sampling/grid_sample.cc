@@ -14,12 +14,12 @@ class GridSample final : public Mapper {
             "its padding mode '" + padding_ + "' is unknown");
   }
 
-  void Opset20() override { Native(mode_ == "bilinear" ? "linear" : mode_); }
+  void Opset20() override { Native(); }
 
   void Opset16() override {
     Require(x_.rank() == 4 && x_.dtype() == DType::kFloat32,
             "GridSample takes 5-D and float64 operands from opset 20");
-    Native(mode_);
+    Native();
   }
 
   void Opset7() override {
@@ -46,12 +46,13 @@ class GridSample final : public Mapper {
   }
 
  private:
-  void Native(const std::string& mode) {
+  void Native() {
     Require(g.HasFast("GridSample"), "the target has no fast GridSample");
     Require(mode_ != "nearest" || padding_ != "reflection" || align_corners_,
             "GridSample rounds before it reflects, which breaks ties another way");
     // onnxruntime overflows on far coordinates. Beyond these bounds the result does not change.
     const Value grid = padding_ == "reflection" ? grid_ : Clamp(grid_, -4, 4);
+    const std::string mode = mode_ == "bilinear" && g.opset() >= 20 ? "linear" : mode_;
     Output("out",
            g.Op("GridSample", {x_, grid},
                 {{"mode", mode}, {"padding_mode", padding_}, {"align_corners", align_corners_}}));

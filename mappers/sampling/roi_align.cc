@@ -47,6 +47,7 @@ class RoiAlign final : public Mapper {
   }
 
   void Opset10() override {
+    Require(g.opset() < 16, "RoiAlign's default mode changes at opset 16");
     Require(!aligned_, "RoiAlign widens boxes of less than a pixel below opset 16");
     Native({});
   }

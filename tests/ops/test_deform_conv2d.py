@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from paddle.vision.ops import deform_conv2d
 
 import p2o_ext
-from onnxbase import ALL_OPSETS, Case, normal, uniform
+from onnxbase import ALL_OPSETS, Case, assert_same, normal, uniform
 
 #: One opset for each way that the op is written: 7 lacks Where, 11 Split by run-time sizes.
 RUNGS = (7, 11, 16, 19)
@@ -124,6 +124,14 @@ def test_unknown_batch_height_and_width(op_case, rng, name):
     case.assert_matches_paddle(*feeds, opsets=(7, 9, 11, 13, 16, 19))
 
 
+@pytest.mark.parametrize("name", ["bias", "groups_across_deformable_groups"])
+def test_unknown_channels(op_case, rng, name):
+    conv = VARIANTS[name]
+    feeds = conv.feed(rng), conv.feed(rng, 2, 3, 9)
+    case = op_case(conv, feeds[0], weights=conv.weights(rng), dynamic="all")
+    case.assert_matches_paddle(*feeds, opsets=RUNGS)
+
+
 @NARROW_AND_WIDE
 def test_known_sizes_that_need_several_tiles(op_case, rng, channels):
     conv = Conv(channels)
@@ -162,6 +170,20 @@ def test_borders_and_far_or_nan_offsets(op_case, rng, channels, dtype):
     case = op_case(conv, far, weights=conv.weights(rng))
     assert np.isfinite(case.run_paddle(far)).all()
     case.assert_matches_paddle(on_borders, far, opsets=(7, 8, 9, 12, 16, 19))
+
+
+@NARROW_AND_WIDE
+def test_infinite_pixel_reaches_only_the_taps_that_touch_it(op_case, rng, channels):
+    conv = Conv(channels)
+    feed = conv.feed(rng)
+    feed[0][0, 0, 0, 0] = np.inf
+    case = op_case(conv, feed, weights=conv.weights(rng))
+    [expected] = case.run_paddle(feed)
+    untouched = np.isfinite(expected)
+    assert 0.5 < untouched.mean() < 1
+    for exported in case.at_opsets([7, 11, 16]):
+        [got] = exported.run(feed)
+        assert_same([np.isfinite(got), got[untouched]], [untouched, expected[untouched]])
 
 
 @NARROW_AND_WIDE
