@@ -25,10 +25,10 @@ class Matmul final : public Mapper {
   void Opset7() override {
     const Value x = TransposedIf(Attr<bool>("transpose_x", false), Input("x"));
     const Value y = TransposedIf(Attr<bool>("transpose_y", false), Input("y"));
-    Output("out", Scaled(MatrixProduct(x, y), Attr<double>("alpha", 1)));
+    Output("out", MatrixProduct(x, y));
   }
 };
-P2O_MAPPER(Matmul, Signature({"matmul", "legacy_matmul", "bmm", "mv"}, {"x", "y"}, {"out"},
+P2O_MAPPER(Matmul, Signature({"matmul", "bmm", "mv"}, {"x", "y"}, {"out"},
                              "integers are exact, where Paddle rounds them to float32"));
 
 class Dot final : public Mapper {

@@ -32,6 +32,9 @@ class Pool final : public Mapper {
 
   void Opset7() override {
     Require(x_.rank() > 2 && kernel_.size() == sizes_.size(), "its kernel does not fit the rank");
+    // No API saves these forms, and Paddle's kernel disagrees with its own shape inference on them.
+    Require(!adaptive_ || !(global_ || (is_max_ && op_name().rfind("pool", 0) == 0)),
+            "adaptive is set together with global_pooling or the pooling type max");
     const bool whole = global_ || (adaptive_ && KnownInts(kernel_) == Ints(kernel_.size(), 1));
     const bool native = !IsUsed("mask") && !IsDouble(x_);
     Value out;

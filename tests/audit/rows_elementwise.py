@@ -130,6 +130,7 @@ ROWS = [
     Row("log1p", "near zero", lambda x: paddle.log1p(x) / x, given([1e-10, -3e-8, 1e-5, 1e-3])),
     Row("expm1", "near zero", lambda x: paddle.expm1(x) / x, given([1e-10, -3e-8, 1e-5, -200, 50])),
     Row("round", "decimals", lambda x: [paddle.round(x, 2), paddle.round(x * 100, -1)], f32(N, W)),
+    Row("rint", "special values", paddle._C_ops.rint, given(SPECIAL)),
     Row("logit", "eps", lambda x: paddle.logit(x, 0.1), f32(N, W, low=-0.2, high=1.2)),
     Row("logit", "no eps", paddle.logit, given([-0.5, 0, 0.3, 1, 1.5])),
     *binary("add", paddle.add),

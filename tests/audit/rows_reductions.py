@@ -121,6 +121,13 @@ ROWS = [
     ),
     Row("matmul", "float64", paddle.matmul, f64(N, W), f64(W, 3)),
     Row("matmul", "integers", paddle.matmul, i64(N, W, low=-9999, high=9999), i64(W, 3)),
+    Row(
+        "matmul_with_flatten",
+        "axes",
+        call(paddle._C_ops.matmul_with_flatten, 2, 1),
+        f32(N, W, 2, 2),
+        f32(4, 5, 2),
+    ),
     Row("bmm", "floats", paddle.bmm, f32(N, 3, W), f32(N, W, 2)),
     Row("mv", "floats", paddle.mv, f32(N, W), f32(W)),
     Row(

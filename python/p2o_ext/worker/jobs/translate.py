@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from p2o_ext.worker.jobs import legacy_numbers
+from p2o_ext.worker.jobs import legacy_numbers, legacy_ops
 from p2o_ext.worker.jobs.native import paddle_core
 
 #: The first size of the extra output that marks a stand-in; read/legacy.py describes those.
@@ -21,6 +21,7 @@ def run(source: str, target: str) -> dict[str, Any]:
     core = paddle_core()
     legacy = core.ProgramDesc(Path(source).read_bytes())
     legacy_numbers.respell(legacy)
+    legacy_ops.respell(legacy)
     blocks = [legacy.block(index) for index in range(legacy.num_blocks())]
     for block in blocks:
         _copy_arrays_by_slicing(block)
