@@ -88,7 +88,11 @@ Value Equal(const Value& a, const Operand& b) {
   return And(Not(Or(Less(a, other), Greater(a, other))), And(is_number(a), is_number(other)));
 }
 
-Value And(const Value& a, const Value& b) { return Binary("And", a, b); }
+Value And(const Value& a, const Value& b) {
+  if (a.graph().Has("And")) return Binary("And", a, b);
+  return Greater(Cast(a, DType::kFloat32) * Cast(b, DType::kFloat32), 0);
+}
+
 Value Or(const Value& a, const Value& b) { return Binary("Or", a, b); }
 
 Value Not(const Value& x) {
