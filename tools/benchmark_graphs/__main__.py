@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import fnmatch
 import json
+import logging
 import os
 import statistics
 import subprocess
@@ -24,6 +25,7 @@ from tools.benchmark_graphs import measure, report
 from tools.benchmark_graphs.cases import REFERENCE, Case, Model, all_cases
 from tools.stock import add_stock_flag
 
+MEASURES = ("time", "threads", "memory")
 OTHER_RUNTIMES = ("openvino", "mnn")
 #: glibc otherwise keeps freed blocks, and a peak then depends on how they happen to lie.
 RETURN_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "65536"}
@@ -37,12 +39,16 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--runs", type=int, default=3, help="processes that time each case")
     parser.add_argument("--rounds", type=int, default=10, help="turns of each model in a process")
-    parser.add_argument("--threads", type=int, default=2, help="for a second timing; 1 skips it")
+    parser.add_argument("--measure", nargs="+", choices=MEASURES, default=MEASURES)
+    parser.add_argument("--threads", type=int, default=2, help="for --measure threads")
     for runtime in OTHER_RUNTIMES:
         parser.add_argument(f"--{runtime}", metavar="PYTHON", help=f"a Python that has {runtime}")
     parser.add_argument("--chart", type=Path, help="the picture to write")
     add_stock_flag(parser)
-    return parser.parse_args()
+    args = parser.parse_args()
+    if args.chart and "time" not in args.measure:
+        parser.error("--chart needs --measure time")
+    return args
 
 
 def run_job(
@@ -68,14 +74,18 @@ def run_job(
     return dict(json.loads(results.read_text()))
 
 
-def summarize(runs: list[dict[str, dict[str, Any]]], key: str) -> report.Column:
+def summarize(
+    runs: list[dict[str, dict[str, Any]]], key: str, reference: str = REFERENCE
+) -> report.Column:
     """Each ratio is taken within a run, and the figure is the median over the runs."""
     column: report.Column = {}
     for name in runs[0]:
-        if failure := next((run[name]["failure"] for run in runs if "failure" in run[name]), None):
-            column[name] = failure
+        if any("wrong" in run[name] for run in runs):
+            column[name] = report.WRONG
+        elif any("wrong" in run[reference] for run in runs):
+            column[name] = "no reference"
         else:
-            ratios = [run[name][key] / run[REFERENCE][key] for run in runs]
+            ratios = [run[name][key] / run[reference][key] for run in runs]
             amount = statistics.median(run[name][key] for run in runs)
             column[name] = report.Figure(
                 amount, statistics.median(ratios), min(ratios), max(ratios)
@@ -89,29 +99,33 @@ def measure_case(case: Case, folder: Path, args: argparse.Namespace) -> report.R
     def timings(timed: dict[str, Model], **settings: Any) -> list[dict[str, dict[str, Any]]]:
         return [run_job(folder, timed, rounds=args.rounds, **settings) for _ in range(args.runs)]
 
-    runs = timings(models, startups=3 * case.is_whole_model)
-    columns = {"ms": summarize(runs, "ms")}
-    if args.threads > 1:
+    columns = {}
+    if "time" in args.measure:
+        runs = timings(models, startups=3 * case.is_whole_model)
+        columns["ms"] = summarize(runs, "ms")
+        if case.is_whole_model:
+            columns["startup_ms"] = summarize(runs, "startup_ms")
+    if "threads" in args.measure:
         columns["threads_ms"] = summarize(timings(models, threads=args.threads), "ms")
-    if case.is_whole_model:
-        columns["startup_ms"] = summarize(runs, "startup_ms")
-    for key, arena in ("mib", False), ("arena_mib", True):
-        alone = [run_job(folder, {n: m}, measure="memory", arena=arena) for n, m in models.items()]
-        columns[key] = summarize([{n: r for one in alone for n, r in one.items()}], "mib")
+    if "memory" in args.measure:
+        for key, arena in ("mib", False), ("arena_mib", True):
+            alone = {}
+            for name, model in models.items():
+                alone |= run_job(folder, {name: model}, measure="memory", arena=arena)
+            columns[key] = summarize([alone], "mib")
     for runtime in OTHER_RUNTIMES:
         if (python := getattr(args, runtime)) and case.kind == "deform_conv2d":
             portable = {name: m for name, m in models.items() if m.path.suffix == ".onnx"}
-            # MNN has no DeformConv, so there the plain Conv is what the others are divided by.
             if runtime == "mnn":
-                portable[REFERENCE] = portable["plain Conv"]
-            columns[runtime] = summarize(timings(portable, python=python, runtime=runtime), "ms")
-            if runtime == "mnn":
-                columns[runtime][REFERENCE] = "lacks the op"
+                del portable[REFERENCE]  # It has no DeformConv.
+            runs = timings(portable, python=python, runtime=runtime)
+            columns[runtime] = summarize(runs, "ms", reference="plain Conv")
     return report.Result(case, models, columns)
 
 
 def main() -> int:
     args = parse_arguments()
+    logging.getLogger("p2o_ext").setLevel(logging.ERROR)
     results = []
     for case in all_cases(args.zoo, args.stock):
         if any(fnmatch.fnmatch(f"{case.kind} {case.title}", pattern) for pattern in args.only):

@@ -72,10 +72,10 @@ def _save(
 
 
 def _record(folder: Path, saved: Path, feed: dict[str, Any]) -> Model:
-    """Stores the feed and Paddle's result, and returns the Paddle model."""
+    """Stores the feed and the result of Paddle's plain kernels, and returns the Paddle model."""
     path = saved / "model.json"
     np.savez(folder / "inputs.npz", **feed)
-    np.savez(folder / "expected.npz", *open_paddle(str(path), 1)(feed))
+    np.savez(folder / "expected.npz", *open_paddle(str(path), 1, onednn=False)(feed))
     return Model(path)
 
 

@@ -34,13 +34,14 @@ def open_onnxruntime(path: str, threads: int, arena: bool = True) -> Run:
     return partial(ort.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
 
 
-def open_paddle(path: str, threads: int) -> Run:
+def open_paddle(path: str, threads: int, onednn: bool = True) -> Run:
     from paddle import inference
 
     parameters = Path(path).with_suffix(".pdiparams")
     config = inference.Config(path, str(parameters) if parameters.exists() else "")
     config.disable_glog_info()
-    config.disable_mkldnn()
+    if not onednn:
+        config.disable_mkldnn()
     config.set_cpu_math_library_num_threads(threads)
     predictor = inference.create_predictor(config)
 
@@ -114,7 +115,7 @@ def measure_time(job: dict[str, Any], feed: Feed) -> dict[str, Any]:
         if name in job["unchecked"] or all(map(agrees, got, expected)):
             runs[name], results[name] = run, {"ms": np.inf, "startup_ms": np.inf}
         else:
-            results[name] = {"failure": "wrong"}
+            results[name] = {"wrong": True}
     for _ in range(job["rounds"]):
         for name, run in runs.items():
             results[name]["ms"] = min(results[name]["ms"], timed(partial(run, feed)))

@@ -22,6 +22,8 @@ class Figure:
 #: A model's name -> its figure, or why it has none.
 Column = dict[str, Figure | str]
 
+WRONG = "wrong"
+
 HEADINGS = {
     "ms": "Time",
     "threads_ms": "{threads} threads",
@@ -47,7 +49,7 @@ class Result:
             for name, figure in column.items():
                 place = f"{self.case.kind}, {self.case.title}, {self.label(name)}, {key}"
                 bar = self.models[name].bars.get(key)
-                if figure == "wrong":
+                if figure == WRONG:
                     yield f"{place}: the result is wrong"
                 elif bar and isinstance(figure, Figure) and figure.ratio > bar:
                     yield f"{place}: {figure.ratio:.2f}x, above the bar of {bar}x"
