@@ -72,9 +72,10 @@ Value DeformableConvolution::ByGridSample() const {
 
 Value DeformableConvolution::ByGather() const {
   if (!PixelTable(x, offset_groups).HasShortRows() || groups > 1) {
-    // Networks have their widest layers on their smallest maps.
+    // Networks have their widest layers on their smallest maps. More tiles would run a little
+    // faster, and load much slower.
     const int64_t channels = x.dim(1).known() ? x.dim(1).number() : 256;
-    return InTiles(std::clamp<int64_t>(6400 / std::max<int64_t>(channels, 1), 8, 50));
+    return InTiles(std::clamp<int64_t>(4096 / std::max<int64_t>(channels, 1), 8, 32));
   }
   // With many narrow groups the coordinates alone outgrow the cache, so convolve a few at a time.
   const int64_t parts = std::gcd(offset_groups, 8);
