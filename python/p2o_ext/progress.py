@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -22,5 +23,6 @@ def progress(step: str, total: int, unit: str) -> Iterator[Callable[[int], objec
     # tqdm's defaults would leave a thread, and a process for its lock, in the caller's program.
     bar_type = type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": _lock})
     style = {"unit_scale": unit == "B", "leave": False, "delay": _SECONDS_BEFORE_SHOWING}
-    with bar_type(desc=step, total=total, unit=unit, **style) as bar:
+    columns, rows = shutil.get_terminal_size()  # tqdm draws nothing on one that reports no size.
+    with bar_type(desc=step, total=total, unit=unit, ncols=columns - 1, nrows=rows, **style) as bar:
         yield bar.update
