@@ -9,19 +9,21 @@ ZOO holds a folder for each detector, with the saved model, inputs.npz and expec
 from __future__ import annotations
 
 import argparse
-import json
+import copy
 import multiprocessing
 import os
-import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 
 import p2o_ext
@@ -29,7 +31,12 @@ import p2o_ext
 DETECTORS = ("ppyolo_r50vd_dcn.pir", "faster_rcnn_fpn_dcn.pir", "ppyoloe_plus_s.pir")
 #: A column of the report -> what the names of its ONNX nodes contain.
 GROUPS = {"NMS": "_nms", "proposals": "_proposals", "roi_align": "roi_align"}
-RUNS = 5
+EXPORTS: dict[str, dict[str, Any]] = {
+    "opset 11": {"opset": 11},
+    "opset 19": {"opset": 19},
+    "opset 19, without RoiAlign": {"opset": 19, "without": ["RoiAlign"]},
+}
+RUNS = 7
 
 #: Each op's attributes, in the order of its signature. Every box is a candidate in every class.
 _CANDIDATES = {"score_threshold": 0.0, "nms_top_k": -1, "keep_top_k": 100}
@@ -52,12 +59,12 @@ MEMORY_CASES: list[tuple[str, dict[str, Any], int | None]] = [
 ]
 
 
-def open_session(path: Path, profile: Path | None = None) -> Any:
+def open_session(model: onnx.ModelProto) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    if profile:
-        options.enable_profiling, options.profile_file_prefix = True, str(profile)
-    return ort.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return ort.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
 
 
 def require_same_scores(got: Any, expected: Any, what: str) -> None:
@@ -69,46 +76,64 @@ def require_same_scores(got: Any, expected: Any, what: str) -> None:
         raise SystemExit(f"{what}: the detections are not Paddle's")
 
 
-def covered(spans: list[tuple[int, int]]) -> int:
-    """The length of a union of spans: a Loop's own span holds those of the nodes in its body."""
-    total = reached = 0
-    for begin, end in sorted(spans):
-        total += max(end - max(begin, reached), 0)
-        reached = max(reached, end)
-    return total
+def names_read(node: onnx.NodeProto) -> set[str]:
+    inner = (inner for attribute in node.attribute for inner in attribute.g.node)
+    return set(node.input).union(*map(names_read, inner))
 
 
-def shares(events: list[dict[str, Any]]) -> dict[str, float]:
-    """The median over the runs but the first of each group's share of a run."""
-    spans = [(event["name"], event["ts"], event["ts"] + event["dur"]) for event in events]
-    runs = [(begin, end) for name, begin, end in spans if name == "model_run"][1:]
-    return {
-        group: statistics.median(
-            covered([(b, e) for name, b, e in spans if part in name and begin <= b < end])
-            / (end - begin)
-            for begin, end in runs
-        )
-        for group, part in GROUPS.items()
-    }
+def part_of(model: onnx.ModelProto, feed: dict[str, Any], mark: str) -> Callable[[], object]:
+    """Runs only the nodes whose names hold `mark`, on the values that they get in the model.
+
+    onnxruntime's profiler would add its own time to each node of a loop.
+    """
+    graph = model.graph
+    nodes = [node for node in graph.node if mark in node.name]
+    if not nodes:
+        return lambda: None
+    others = [node for node in graph.node if mark not in node.name]
+    read = set().union(*map(names_read, nodes))
+    needed = {output.name for output in graph.output}.union(*map(names_read, others))
+    given = sorted(read & {*feed, *(name for node in others for name in node.output)})
+
+    whole = copy.deepcopy(model)
+    del whole.graph.output[:]
+    whole.graph.output.extend(onnx.ValueInfoProto(name=name) for name in given)
+    values = dict(zip(given, open_session(whole).run(None, feed), strict=True))
+
+    dtype = onnx.helper.np_dtype_to_tensor_dtype
+    part = onnx.helper.make_graph(
+        nodes,
+        mark,
+        [onnx.helper.make_tensor_value_info(k, dtype(x.dtype), x.shape) for k, x in values.items()],
+        [onnx.ValueInfoProto(name=name) for n in nodes for name in n.output if name in needed],
+        [tensor for tensor in graph.initializer if tensor.name in read],
+    )
+    versions = {"opset_imports": model.opset_import, "ir_version": model.ir_version}
+    return partial(open_session(onnx.helper.make_model(part, **versions)).run, None, values)
 
 
-def report_shares(zoo: Path, models: list[str], opsets: list[int], scratch: Path) -> None:
-    print(f"| Model | Opset | ms | {' | '.join(GROUPS)} | Together |\n{'|---' * 7}|")
-    for model in models:
-        feed = dict(np.load(zoo / model / "inputs.npz"))
-        expected = np.load(zoo / model / "expected.npz")["out0"]
-        for opset in opsets:
-            path = p2o_ext.export(zoo / model, opset, save_file=scratch / "model.onnx").path
-            session = open_session(path, scratch / "profile")
-            require_same_scores(session.run(None, feed)[0], expected, model)
-            times = []
-            for _ in range(RUNS):
-                start = time.process_time()
-                session.run(None, feed)
-                times.append(1000 * (time.process_time() - start))
-            found = shares(json.loads(Path(session.end_profiling()).read_text()))
-            cells = " | ".join(f"{share:.1%}" for share in [*found.values(), sum(found.values())])
-            print(f"| {model} | {opset} | {statistics.median(times):.0f} | {cells} |", flush=True)
+def cpu_milliseconds(run: Callable[[], object]) -> float:
+    start = time.process_time()
+    run()
+    return 1000 * (time.process_time() - start)
+
+
+def report_shares(zoo: Path, models: list[str], scratch: Path) -> None:
+    print(f"| Model | Export | ms | {' | '.join(GROUPS)} | Together |\n{'|---' * 7}|")
+    for name in models:
+        feed = dict(np.load(zoo / name / "inputs.npz"))
+        expected = np.load(zoo / name / "expected.npz")["out0"]
+        for title, options in EXPORTS.items():
+            result = p2o_ext.export(zoo / name, save_file=scratch / "model.onnx", **options)
+            if "without" in options and all(entry.op != "roi_align" for entry in result.ops):
+                continue
+            model = onnx.load(result.path)
+            whole = partial(open_session(model).run, None, feed)
+            require_same_scores(whole()[0], expected, name)
+            runs = [whole, *(part_of(model, feed, mark) for mark in GROUPS.values())]
+            total, *parts = np.min([list(map(cpu_milliseconds, runs)) for _ in range(RUNS)], axis=0)
+            cells = " | ".join(f"{part / total:.0%}" for part in [*parts, sum(parts)])
+            print(f"| {name} | {title} | {total:.0f} | {cells} |", flush=True)
 
 
 def crowded_scene(classes: int, boxes: int, filled: int | None) -> dict[str, Any]:
@@ -137,7 +162,7 @@ def save_op(op: str, attributes: dict[str, Any], feed: dict[str, Any], prefix: P
 
 def run_alone(path: Path, feed: dict[str, Any]) -> tuple[Any, float, float]:
     """The rows, the seconds of the second run, and this process's peak resident megabytes."""
-    session = open_session(path)
+    session = open_session(onnx.load(path))
     session.run(None, feed)
     start = time.process_time()
     [rows] = session.run(None, feed)
@@ -170,15 +195,14 @@ def main() -> None:
     share = commands.add_parser("share")
     share.add_argument("zoo", type=Path)
     share.add_argument("--models", nargs="+", default=list(DETECTORS))
-    share.add_argument("--opsets", nargs="+", type=int, default=[11, 19])
     memory = commands.add_parser("memory")
     memory.add_argument("--classes", type=int, default=80)
     memory.add_argument("--boxes", type=int, default=25_000)
-    memory.add_argument("--check", action="store_true", help="compare with Paddle, which is slow")
+    memory.add_argument("--check", action="store_true", help="compare with Paddle: use few boxes")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if given.command == "share":
-            report_shares(given.zoo, given.models, given.opsets, Path(scratch))
+            report_shares(given.zoo, given.models, Path(scratch))
         else:
             report_memory(given.classes, given.boxes, given.check, Path(scratch))
 

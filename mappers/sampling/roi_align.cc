@@ -10,6 +10,13 @@ struct Bins {
   Value start, length;
 };
 
+// Along one axis: the pixels that each box's adaptive samples touch.
+struct Window {
+  Value begin, end;
+  Value samples;  // [boxes, bins, samples, 1], counted from `begin`. -1 touches no pixel.
+  Value counts;   // Of each box's samples per bin.
+};
+
 class RoiAlign final : public Mapper {
  public:
   explicit RoiAlign(const MapperContext& context) : Mapper(context) {
@@ -24,26 +31,24 @@ class RoiAlign final : public Mapper {
     Native({{"coordinate_transformation_mode", aligned_ ? "half_pixel" : "output_half_pixel"}});
   }
 
-  // Each box has its own number of samples, so they are pooled one at a time.
+  // Each box has its own number of samples, so they are pooled one at a time. Adaptive samples
+  // touch every pixel of a box, so its pixels are cropped and multiplied by one matrix per axis.
   void Opset11() override {
     Require(IsAdaptive() && (aligned_ || !g.Has("RoiAlign")), "a simpler form is exact");
     if (boxes_.dim(0).Is(0)) return Output("out", Full(g, OutputDims(), x_.dtype(), 0));
-    const PixelTable table(x_);
-    const Value rows = table.Rows(), images = Images();
-    const Bins y = BinsAlong(0), x = BinsAlong(1);
-    const auto counts = [](const Bins& bins) {
-      return Cast(Maximum(Ceil(bins.length), 1), DType::kInt64);
+    const Dim channels = x_.dim(1);
+    const Value lines = Reshape(MoveAxis(x_, 1, 3), {-1, x_.dim(3), channels});
+    const Window y = WindowAlong(0), x = WindowAlong(1);
+    const Value top = ImageOfEachBox(boxes_, boxes_num_) * x_.dim(2);
+    const Value begins = Stack({y.begin + top, x.begin}, 1), ends = Stack({y.end + top, x.end}, 1);
+    const auto pool_box = [&](const Value& box, const Values&) -> Values {
+      const Value crop = g.Op("Slice", {lines, Gather(begins, box), Gather(ends, box)});
+      const Value narrow = MatMul(PixelWeights(x, box, crop.dim(1)), crop);
+      const Value pooled =
+          MatMul(PixelWeights(y, box, crop.dim(0)), Reshape(narrow, {-1, channels * pooled_[1]}));
+      return {g.Scalar(DType::kBool, 1), Transpose(Reshape(pooled, {-1, channels}), {1, 0})};
     };
-    const Value counts_y = counts(y), counts_x = counts(x);
-    const auto pool_box = [&](const Value& iteration, const Values&) -> Values {
-      const auto own = [&](const Value& all) { return Gather(all, iteration); };
-      const Tap taps =
-          BinTaps(table, own(images), {own(y.start), own(y.length)}, {own(x.start), own(x.length)},
-                  {Dim(own(counts_y)), Dim(own(counts_x))});
-      return {g.Scalar(DType::kBool, 1), Transpose(Squeeze(Blend(rows, taps), {0, 2}), {1, 0})};
-    };
-    const Value pooled = g.Loop(boxes_.dim(0).Scalar(g), {}, {}, pool_box).at(0);
-    Output("out", NaNForEmptyBoxes(Reshape(pooled, OutputDims())));
+    Output("out", Reshape(g.Loop(boxes_.dim(0).Scalar(g), {}, {}, pool_box).at(0), OutputDims()));
   }
 
   void Opset10() override {
@@ -57,7 +62,7 @@ class RoiAlign final : public Mapper {
     const Dim boxes = boxes_.dim(0), bins = Dim(pooled_[0]) * pooled_[1];
     if (boxes.Is(0)) return Output("out", Full(g, OutputDims(), x_.dtype(), 0));
     const PixelTable table(x_);
-    const Tap taps = BinTaps(table, Images(), BinsAlong(0), BinsAlong(1), {ratio_, ratio_});
+    const Tap taps = BinTaps(table);
     const Tiles cut(boxes, bins * taps.row.dim(2) * table.channels(), boxes.known() ? 128 : 64);
     // Flat, or onnxruntime merges the tiles' Transposes into one, which needs a third copy.
     const auto channels_first = [](const Value& pooled) {
@@ -70,7 +75,6 @@ class RoiAlign final : public Mapper {
  private:
   bool IsAdaptive() const { return ratio_ <= 0; }
   Dims OutputDims() const { return {boxes_.dim(0), x_.dim(1), pooled_[0], pooled_[1]}; }
-  Value Images() const { return Cast(ImageOfEachBox(boxes_, boxes_num_), DType::kInt32); }
 
   void Native(Attributes attributes) {
     attributes.insert(attributes.end(), {{"output_height", pooled_[0]},
@@ -97,29 +101,48 @@ class RoiAlign final : public Mapper {
     return pooled * Unsqueeze(samples / samples, {1, 2, 3});
   }
 
-  // [bins, samples, boxes], or [bins, samples] for the 0-D bins of one box.
-  Value SamplesAlong(int64_t axis, const Bins& bins, const Dim& count) const {
-    const Value within = (Iota(g, count, x_.dtype()) + 0.5) / count;
-    const Value steps = Unsqueeze(Iota(g, pooled_[axis], x_.dtype()), {1}) + within;
-    return bins.start + bins.length * (bins.start.rank() == 0 ? steps : Unsqueeze(steps, {2}));
+  // [bins, samples, boxes], for `count` samples per bin of which `most` are placed.
+  Value SamplesAlong(int64_t axis, const Bins& bins, const Operand& count, const Dim& most) const {
+    const Value within = Unsqueeze(Iota(g, most, x_.dtype()) + 0.5, {1}) / count;
+    const Value steps = Unsqueeze(Iota(g, pooled_[axis], x_.dtype()), {1, 2}) + within;
+    return bins.start + bins.length * steps;
   }
 
-  // [boxes, bins, taps], for `counts` samples per bin along y and x. A sample up to a pixel away
-  // from the map is moved onto its edge. One farther away is zero, and still counts in the mean.
-  Tap BinTaps(const PixelTable& table, const Value& images, const Bins& y, const Bins& x,
-              const Dims& counts) const {
-    Points points = {{Unsqueeze(SamplesAlong(0, y, counts[0]), {1, 3}),
-                      Unsqueeze(SamplesAlong(1, x, counts[1]), {0, 2})},
-                     images,
-                     {}};
-    for (int64_t axis : {0, 1}) {
-      Value& at = points.coordinates[axis];
-      const Value near = And(GreaterOrEqual(at, -1), LessOrEqual(at, x_.dim(2 + axis)));
-      points.inside = points.inside ? And(points.inside, near) : near;
-      at = Clamp(at, 0, x_.dim(2 + axis) - 1);
-    }
-    const Value share = 1 / Product(counts).Scalar(g, x_.dtype());
-    return JoinTaps(table.Bilinear(points, NonFinite::kNaN, share), 2, images.rank());
+  // A sample up to a pixel away from the map is moved onto its edge. One farther away is zero, and
+  // still counts in the mean.
+  Value IsNear(const Value& at, int64_t axis) const {
+    return And(GreaterOrEqual(at, -1), LessOrEqual(at, x_.dim(2 + axis)));
+  }
+  Value OntoMap(const Value& at, int64_t axis) const { return Clamp(at, 0, x_.dim(2 + axis) - 1); }
+
+  // [boxes, bins, taps], for a fixed ratio.
+  Tap BinTaps(const PixelTable& table) const {
+    const Value y = Unsqueeze(SamplesAlong(0, BinsAlong(0), ratio_, ratio_), {1, 3});
+    const Value x = Unsqueeze(SamplesAlong(1, BinsAlong(1), ratio_, ratio_), {0, 2});
+    const Points points = {{OntoMap(y, 0), OntoMap(x, 1)},
+                           Cast(ImageOfEachBox(boxes_, boxes_num_), DType::kInt32),
+                           And(IsNear(y, 0), IsNear(x, 1))};
+    const Value share = g.Scalar(x_.dtype(), 1.0 / ratio_ / ratio_);
+    return JoinTaps(table.Bilinear(points, NonFinite::kNaN, share), 2, 1);
+  }
+
+  Window WindowAlong(int64_t axis) const {
+    const Bins bins = BinsAlong(axis);
+    const Value counts = Ceil(bins.length), one = Full(g, {1}, x_.dtype(), 1);
+    const Dim most(Cast(Reduce("ReduceMax", Concat({counts, one}, 0), {0}), DType::kInt64));
+    const Value at = SamplesAlong(axis, bins, counts, most);
+    const Value exists = Less(Unsqueeze(Iota(g, most, x_.dtype()), {1}), counts);
+    const Value first = Floor(OntoMap(bins.start, axis));
+    const Value last = Ceil(OntoMap(bins.start + Relu(bins.length) * pooled_[axis], axis));
+    const Value samples = Where(And(exists, IsNear(at, axis)), OntoMap(at, axis) - first, -1);
+    return {Cast(first, DType::kInt64), Cast(last, DType::kInt64) + 1,
+            Unsqueeze(MoveAxis(samples, 2, 0), {3}), counts};
+  }
+
+  // [bins, pixels]: each pixel's share of each bin. NaN for a box without samples, as in Paddle.
+  Value PixelWeights(const Window& window, const Value& box, const Dim& pixels) const {
+    const Value distance = Abs(Gather(window.samples, box) - Iota(g, pixels, x_.dtype()));
+    return Reduce("ReduceSum", Relu(1 - distance), {1}) / Gather(window.counts, box);
   }
 
   const Value x_ = Input("x"), boxes_ = Input("boxes"), boxes_num_ = OptionalInput("boxes_num");
