@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--runs", type=int, default=3, help="processes that time each case")
     parser.add_argument("--rounds", type=int, default=10, help="turns of each model in a process")
-    parser.add_argument("--measure", nargs="+", choices=MEASURES, default=MEASURES)
+    parser.add_argument("--measure", nargs="*", choices=MEASURES, default=MEASURES)
     parser.add_argument("--threads", type=int, default=2, help="for --measure threads")
     for runtime in OTHER_RUNTIMES:
         parser.add_argument(f"--{runtime}", metavar="PYTHON", help=f"a Python that has {runtime}")

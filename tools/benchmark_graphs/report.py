@@ -76,6 +76,7 @@ def table(result: Result, threads: int) -> str:
 
 #: The models in the chart, and their colours.
 SERIES = {"opset 11": "#0b62a4", "four GatherElements": "#e39b34", "Paddle": "#a3a9b0"}
+LONGEST_BAR = 7
 
 
 def draw_chart(results: list[Result], path: Path) -> None:
@@ -90,11 +91,14 @@ def draw_chart(results: list[Result], path: Path) -> None:
                 places.append(row + 0.27 * (present.index(name) - (len(present) - 1) / 2))
                 ratios.append(figure.ratio)
         label = f"p2o_ext at {name}" if rank == 0 else name
-        bars = axes.barh(places, ratios, 0.25, color=color, label=label)
-        axes.bar_label(bars, fmt="%.2fx", padding=3, fontsize=8)
+        bars = axes.barh(places, [min(x, LONGEST_BAR) for x in ratios], 0.25, color=color)
+        bars.set_label(label)
+        texts = [f"{x:.2f}x" if x <= LONGEST_BAR else f"{x:.0f}x (cut)" for x in ratios]
+        axes.bar_label(bars, texts, padding=3, fontsize=8, bbox={"color": "white", "pad": 0})
     labels = [f"{r.case.kind}, {r.case.title}\nagainst {r.case.reference}" for r in shown]
     axes.set_yticks(range(len(shown)), labels, fontsize=9)
     axes.set_ylim(len(shown) - 0.4, -0.6)
+    axes.set_xlim(0, LONGEST_BAR + 0.9)
     axes.axvline(1, color="black", linewidth=0.8, linestyle=":", zorder=0)
     axes.set_xlabel(
         "Time on one CPU thread, relative to native ops in onnxruntime (less is better)"
