@@ -72,10 +72,11 @@ Value DeformableConvolution::ByGridSample() const {
 
 Value DeformableConvolution::ByGather() const {
   if (!PixelTable(x, offset_groups).HasShortRows() || groups > 1) {
-    // Networks have their widest layers on their smallest maps. More tiles would run a little
-    // faster, and load much slower.
-    const int64_t channels = x.dim(1).known() ? x.dim(1).number() : 256;
-    return InTiles(std::clamp<int64_t>(4096 / std::max<int64_t>(channels, 1), 8, 32));
+    // Networks have their widest layers on their smallest maps. More tiles run a little faster and
+    // load slower, as does the shape arithmetic of unknown sizes.
+    const int64_t most = KnownInts(OutputDims()) ? 50 : 32;
+    const int64_t channels = x.dim(1).known() ? std::max<int64_t>(x.dim(1).number(), 1) : 256;
+    return InTiles(std::clamp<int64_t>(most * 128 / channels, 8, most));
   }
   // With many narrow groups the coordinates alone outgrow the cache, so convolve a few at a time.
   const int64_t parts = std::gcd(offset_groups, 8);
