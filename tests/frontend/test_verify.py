@@ -144,6 +144,13 @@ def test_the_command_exits_non_zero_on_a_mismatch(op_case, rng):
     assert "The first op whose result differs is tanh" in done.stdout + done.stderr
 
 
+def test_an_lstm_runs_without_its_unsaved_state(warm, tmp_path):
+    spec = [paddle.static.InputSpec([None, 5, 3])]
+    paddle.jit.save(paddle.nn.LSTM(3, 4), str(tmp_path / "model"), input_spec=spec)
+    assert "dropout_state" in (tmp_path / "model.json").read_text()
+    assert p2o_ext.verify(tmp_path, p2o_ext.export(tmp_path)).ok
+
+
 def test_a_feed_may_use_either_name(warm, op_case, rng):
     x, y = normal(rng, 3), normal(rng, 2, 3)
     case = op_case(paddle.subtract, [x, y], dynamic="all")

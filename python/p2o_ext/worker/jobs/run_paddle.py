@@ -28,6 +28,9 @@ def run(
         for op in list(_all_ops(main.global_block())):
             if op.name() == "pd_op.add_n" and op.attrs().get("struct_name") == attention_mark:
                 _replace_by_attention(op)
+    for op in main.global_block().ops:
+        if op.name() == "builtin.parameter":  # An LSTM's dropout state is not among the weights.
+            scope.var(op.attrs()["parameter_name"]).get_tensor()
     for name, stored in weights.items():
         shape = stored.pop("shape")
         scope.var(name).get_tensor().set(np.fromfile(**stored).reshape(shape), place)
