@@ -62,6 +62,7 @@ def run_job(
         "results": str(results),
         "models": {name: str(model.path) for name, model in models.items()},
         "unchecked": [name for name, model in models.items() if not model.checked],
+        "without_onednn": [name for name, model in models.items() if not model.onednn],
         **{"measure": "time", "runtime": "onnxruntime", "threads": 1, "startups": 0, **settings},
     }
     command = [python, measure.__file__, json.dumps(job)]

@@ -31,6 +31,8 @@ class Model:
     bars: dict[str, float] = field(default_factory=dict)
     #: False for a model that computes something else, and only shows what is possible.
     checked: bool = True
+    #: False for a Paddle model that Paddle's default, oneDNN, fails on.
+    onednn: bool = True
 
 
 Models = Iterator[tuple[str, Model]]
@@ -76,6 +78,10 @@ def _record(folder: Path, saved: Path, feed: dict[str, Any]) -> Model:
     path = saved / "model.json"
     np.savez(folder / "inputs.npz", **feed)
     np.savez(folder / "expected.npz", *open_paddle(str(path), 1, onednn=False)(feed))
+    try:
+        open_paddle(str(path), 1, onednn=True)(feed)
+    except NotImplementedError:
+        return Model(path, onednn=False)
     return Model(path)
 
 

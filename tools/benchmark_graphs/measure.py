@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 Feed = dict[str, Any]
 Run = Callable[[Feed], list[Any]]
 
@@ -23,7 +25,6 @@ TOLERANCE = 2e-3  # Of an output's largest magnitude.
 
 
 def open_onnxruntime(path: str, threads: int, arena: bool = True) -> Run:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -34,7 +35,7 @@ def open_onnxruntime(path: str, threads: int, arena: bool = True) -> Run:
     return partial(ort.InferenceSession(path, options, ["CPUExecutionProvider"]).run, None)
 
 
-def open_paddle(path: str, threads: int, onednn: bool = True) -> Run:
+def open_paddle(path: str, threads: int, onednn: bool) -> Run:
     from paddle import inference
 
     parameters = Path(path).with_suffix(".pdiparams")
@@ -82,11 +83,18 @@ def open_mnn(path: str, threads: int) -> Run:
     return run
 
 
-RUNTIMES = {"onnxruntime": open_onnxruntime, "openvino": open_openvino, "mnn": open_mnn}
+RUNTIMES: dict[str, Callable[..., Run]] = {
+    "onnxruntime": open_onnxruntime,
+    "openvino": open_openvino,
+    "mnn": open_mnn,
+}
 
 
-def opener(job: dict[str, Any], path: str) -> Callable[..., Run]:
-    return RUNTIMES[job["runtime"]] if path.endswith(".onnx") else open_paddle
+def open_model(job: dict[str, Any], name: str, **onnx_settings: Any) -> Run:
+    path = job["models"][name]
+    if path.endswith(".onnx"):
+        return RUNTIMES[job["runtime"]](path, job["threads"], **onnx_settings)
+    return open_paddle(path, job["threads"], name not in job["without_onednn"])
 
 
 def agrees(got: Any, expected: Any) -> bool:
@@ -109,8 +117,8 @@ def measure_time(job: dict[str, Any], feed: Feed) -> dict[str, Any]:
         return 1000 * (clock() - start)
 
     runs, results = {}, {}
-    for name, path in job["models"].items():
-        run = opener(job, path)(path, job["threads"])
+    for name in job["models"]:
+        run = open_model(job, name)
         got = run(feed)
         if name in job["unchecked"] or all(map(agrees, got, expected)):
             runs[name], results[name] = run, {"ms": np.inf, "startup_ms": np.inf}
@@ -121,8 +129,7 @@ def measure_time(job: dict[str, Any], feed: Feed) -> dict[str, Any]:
             results[name]["ms"] = min(results[name]["ms"], timed(partial(run, feed)))
     for _ in range(job["startups"]):
         for name in runs:
-            path = job["models"][name]
-            startup = timed(partial(opener(job, path), path, job["threads"]))
+            startup = timed(partial(open_model, job, name))
             results[name]["startup_ms"] = min(results[name]["startup_ms"], startup)
     return results
 
@@ -135,11 +142,9 @@ def status_mib(field: str) -> float:
 def measure_memory(job: dict[str, Any], feed: Feed) -> dict[str, Any]:
     """How far the peak resident size grows while one model is loaded and run three times."""
     [(name, path)] = job["models"].items()
-    is_onnx = path.endswith(".onnx")
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    __import__("onnxruntime" if is_onnx else "paddle")
+    __import__("onnxruntime" if path.endswith(".onnx") else "paddle")
     before = status_mib("VmRSS")
-    run = open_onnxruntime(path, 1, job["arena"]) if is_onnx else open_paddle(path, 1)
+    run = open_model(job, name, arena=job["arena"])
     for _ in range(3):
         run(feed)
     return {name: {"mib": status_mib("VmHWM") - before}}

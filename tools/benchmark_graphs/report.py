@@ -42,7 +42,9 @@ class Result:
     columns: dict[str, Column]
 
     def label(self, name: str) -> str:
-        return self.case.reference if name == REFERENCE else name
+        if name == REFERENCE:
+            return self.case.reference
+        return name if self.models[name].onednn else f"{name}, without oneDNN"
 
     def faults(self) -> Iterator[str]:
         for key, column in self.columns.items():
