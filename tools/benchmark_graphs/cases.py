@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -78,10 +78,6 @@ def _record(folder: Path, saved: Path, feed: dict[str, Any]) -> Model:
     path = saved / "model.json"
     np.savez(folder / "inputs.npz", **feed)
     np.savez(folder / "expected.npz", *open_paddle(str(path), 1, onednn=False)(feed))
-    try:
-        open_paddle(str(path), 1, onednn=True)(feed)
-    except NotImplementedError:
-        return Model(path, onednn=False)
     return Model(path)
 
 
@@ -189,7 +185,8 @@ def _against_opset_19(folder: Path, source: Path, image_size: int | None = None)
         feed = dict.fromkeys(feed, image)
     yield REFERENCE, Model(_export(saved, 19))
     yield "opset 11", Model(_export(saved, 11), {"ms": 1.15, "mib": 1.25, "startup_ms": 3})
-    yield "Paddle", _record(folder, saved, feed)
+    # With oneDNN, Paddle 3.3 fails on DB++ and crashes on PP-YOLO.
+    yield "Paddle", replace(_record(folder, saved, feed), onednn=False)
 
 
 def _against_paddle2onnx(folder: Path, source: Path, command: str) -> Models:
