@@ -45,10 +45,6 @@ Value FractionOrZero(const Value& keep, const Value& fraction) {
   return Cast(fixed_point, DType::kFloat32) * (1 / kOne);
 }
 
-Value Blend(const Value& table, const Tap& taps) {
-  return MatMul(Unsqueeze(taps.weight, {-2}), Gather(table, taps.row));
-}
-
 Tiles::Tiles(const Dim& positions, const Dim& elements, int64_t most, int64_t granule)
     : count_(most) {
   if (positions.known()) {

@@ -25,9 +25,6 @@ Tap JoinTaps(const Taps& taps, int64_t axis, int64_t position_axes);
 // `fraction` where `keep` holds and 0 elsewhere, even for NaN. Kept values must lie in [0, 1].
 Value FractionOrZero(const Value& keep, const Value& fraction);
 
-// `table` is [rows, channels] and `taps` is [..., taps]. The sums are [..., 1, channels].
-Value Blend(const Value& table, const Tap& taps);
-
 // A cut of the positions into runs.
 class Tiles {
  public:
