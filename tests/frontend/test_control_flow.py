@@ -168,6 +168,13 @@ def test_paddle_2_branches_that_change_outer_values(tmp_path, name):
     assert_matches_saved_results(p2o_ext.export(case, 11, save_file=tmp_path / "m.onnx").path, case)
 
 
+def test_an_array_that_a_loop_fills_names_its_lowest_opset():
+    blockers = p2o_ext.inspect(DATA / "control_flow.fill_list.pir", 9).blockers
+
+    assert {blocker.lowest_opset for blocker in blockers} == {11}
+    assert any("tensor array whose length varies" in blocker.reason for blocker in blockers)
+
+
 def test_control_flow_is_refused_below_opset_11_and_where_ruled_out(tmp_path):
     case, file = DATA / "control_flow.branch_in_loop.legacy", tmp_path / "model.onnx"
 

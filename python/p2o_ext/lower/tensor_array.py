@@ -15,6 +15,7 @@ from onnx_ir import DataType
 
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.subgraphs import LOWEST_OPSET
 from p2o_ext.graph.value import Value
 from p2o_ext.read.program import TensorType
 
@@ -73,6 +74,8 @@ class TensorArray:
         return TensorArray(self.emitter, self.declared, content)
 
     def packed(self) -> Packed:
+        if self.emitter.opset < LOWEST_OPSET:
+            raise Unsupported(f"a tensor array whose length varies needs opset {LOWEST_OPSET}")
         if isinstance(self.content, Packed):
             return self.content
         dtype = (self.element or self.declared).dtype
