@@ -17,14 +17,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 import psutil
 
+import p2o_ext
 from stock import ENVIRONMENT, add_stock_flag, stock_flags
 
 WIDTH = 4096
@@ -52,17 +54,20 @@ def measure(command: list[str]) -> tuple[float, float]:
 
 
 def judge(file: Path, model: Path) -> str:
-    """Check the file against the results saved beside the model."""
     if not file.exists() or not file.stat().st_size:
         return "empty file"
-    session = onnxruntime.InferenceSession(file)
-    got = session.run(None, dict(np.load(model / "inputs.npz")))
-    expected = list(np.load(model / "expected.npz").values())
-    pairs = list(zip(got, expected, strict=True))
-    close = all(
-        a.shape == b.shape and np.abs(a - b).max() <= 2e-3 * np.abs(b).max() for a, b in pairs
+    feed, saved = model / "inputs.npz", model / "result.npy"
+    if not saved.exists():
+        return "correct" if p2o_ext.verify(model, file, feed).ok else "WRONG"
+    [got], expected = (
+        onnxruntime.InferenceSession(file).run(None, dict(np.load(feed))),
+        np.load(saved),
     )
-    return "correct" if close else "WRONG"
+    return (
+        "correct"
+        if got.shape == expected.shape and np.allclose(got, expected, atol=1e-4)
+        else "WRONG"
+    )
 
 
 def compare(model: Path, rounds: int, tools: dict[str, list[str]]) -> dict[str, Cost]:
@@ -82,41 +87,44 @@ def compare(model: Path, rounds: int, tools: dict[str, list[str]]) -> dict[str, 
     }
 
 
-def save(folder: Path, shape: list[int], build: Callable) -> None:
+def save(folder: Path, width: int, build: Callable[[Any, Any], Any]) -> Any:
+    """Returns the input that is saved with the model."""
     import paddle
 
     paddle.seed(0)
     paddle.enable_static()
-    x = paddle.static.data("x", [None, *shape])
+    x = paddle.static.data("x", [None, width])
     y, executor = build(paddle, x), paddle.static.Executor(paddle.CPUPlace())
     executor.run(paddle.static.default_startup_program())
-    feed = {"x": np.random.default_rng(0).standard_normal([2, *shape], "float32")}
-    np.savez(folder / "inputs.npz", **feed)
-    np.savez(folder / "expected.npz", *executor.run(feed=feed, fetch_list=[y]))
     paddle.static.save_inference_model(str(folder / "model"), [x], [y], executor)
+    given = np.random.default_rng(0).standard_normal([2, width], "float32")
+    np.savez(folder / "inputs.npz", x=given)
+    return given
 
 
 def save_linear_layers(folder: Path, count: int) -> None:
-    def build(paddle, x):
+    def build(paddle: Any, x: Any) -> Any:
         for _ in range(count):
             x = paddle.nn.Linear(WIDTH, WIDTH)(x)
         return x
 
-    save(folder, [WIDTH], build)
+    save(folder, WIDTH, build)
 
 
 def save_long_chain(folder: Path, ops: int) -> None:
-    def build(paddle, x):
+    """With NumPy's result, as Paddle takes minutes to run so many ops."""
+
+    def chain(library: Any, x: Any) -> Any:
         y = x
         for step in range(ops // 5):  # A scale and its constant count as two.
-            y = paddle.tanh(paddle.nn.functional.relu(y) * (1 + step / ops) + x)
+            y = library.tanh(library.sin(y) * (0.5 + step / ops) + x)
         return y
 
-    save(folder, [8], build)
+    np.save(folder / "result.npy", chain(np, save(folder, 8, chain)))
 
 
 @contextlib.contextmanager
-def saved(saver: Callable[[Path, int], None], size: int):
+def saved(saver: Callable[[Path, int], None], size: int) -> Iterator[Path]:
     """Saves in a process of its own, whose memory is gone before anything is measured."""
     with tempfile.TemporaryDirectory() as folder:
         child = multiprocessing.get_context("spawn").Process(
@@ -136,9 +144,7 @@ def print_row(name: str, costs: dict[str, Cost]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "--model", nargs="*", type=Path, default=[], help="with inputs.npz and expected.npz"
-    )
+    parser.add_argument("--model", nargs="*", type=Path, default=[], help="each with an inputs.npz")
     parser.add_argument("--layers", nargs="*", type=int, default=[12, 40])
     parser.add_argument("--ops", nargs="*", type=int, default=[2000, 20000])
     parser.add_argument("--rounds", type=int, default=3)
