@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+(($#)) || set -- tests/ops tests/audit
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 python -m pip install --quiet --no-deps --target "$build" . \
@@ -14,4 +15,4 @@ python -m pip install --quiet --no-deps --target "$build" . \
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0:new_delete_type_mismatch=0 \
     UBSAN_OPTIONS=print_stacktrace=1 PYTHONPATH="$build" ORT_DISABLE_TELEMETRY=1 \
-    python -m pytest --capture=sys "${@:-tests/ops}"
+    python -m pytest --capture=sys "$@"
