@@ -204,6 +204,17 @@ def _expand_as_tile(site: _Site) -> None:
     op._set_int32s_attr("repeat_times", site.attribute("expand_times", []))
 
 
+def _copy_array_by_slicing(site: _Site) -> None:
+    """Branches that append to a list assign it, and translation takes only a tensor there."""
+    source = site.operand("X")
+    if source and source.type() == paddle_core().VarDesc.VarType.DENSE_TENSOR_ARRAY:
+        site.op.remove_input("X")
+        site.op.set_type("slice")
+        site.op.set_input("Input", [source.name()])
+        for name, number in (("axes", 0), ("starts", 0), ("ends", 2**31 - 1)):
+            site.op._set_int32s_attr(name, [number])
+
+
 def _renamed(kind: str) -> Callable[[_Site], None]:
     def rename(site: _Site) -> None:
         site.op.set_type(kind)
@@ -219,6 +230,7 @@ _RESPELLINGS: dict[str, Callable[[_Site], None]] = {
         f"{mode}_interp": _resize_as_second_version
         for mode in ("nearest", "linear", "bilinear", "trilinear", "bicubic")
     },
+    "assign": _copy_array_by_slicing,
     "pow": _raise_to_tensor,
     "round": _round_halves_outward,
     "one_hot_v2": _cast_one_hot,

@@ -23,8 +23,6 @@ def run(source: str, target: str) -> dict[str, Any]:
     legacy_numbers.respell(legacy)
     legacy_ops.respell(legacy)
     blocks = [legacy.block(index) for index in range(legacy.num_blocks())]
-    for block in blocks:
-        _copy_arrays_by_slicing(block)
     dense = core.VarDesc.VarType.DENSE_TENSOR
     variables = [var for block in blocks for var in block.all_vars()]
     weights = [var.name() for var in variables if var.persistable() and var.type() == dense]
@@ -40,19 +38,6 @@ def run(source: str, target: str) -> dict[str, Any]:
                 raise
     core.serialize_pir_program(program, target)
     return {"weights": weights, "stand_ins": stand_ins, "marker": _MARKER}
-
-
-def _copy_arrays_by_slicing(block: Any) -> None:
-    """Translation fails on an `assign` to a tensor array, as branches that append have."""
-    array = paddle_core().VarDesc.VarType.DENSE_TENSOR_ARRAY
-    for op in map(block.op, range(block.op_size())):
-        sources = op.input("X") if op.type() == "assign" else []
-        if sources and block.find_var_recursive(sources[0].encode()).type() == array:
-            op.remove_input("X")
-            op.set_type("slice")
-            op.set_input("Input", sources)
-            for name, number in (("axes", 0), ("starts", 0), ("ends", 2**31 - 1)):
-                op._set_int32s_attr(name, [number])
 
 
 def _translate(legacy: Any) -> Any:
