@@ -10,6 +10,10 @@ trap 'rm -rf "$build"' EXIT
 python -m pip install --quiet --no-deps --target "$build" . \
     --config-settings=cmake.define.P2O_EXT_SANITIZE=ON --config-settings=install.strip=false
 
+# The sanitizer's dlopen does not follow Paddle's search path to MKL.
+paddle_libs=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/paddle/libs
+export LD_LIBRARY_PATH=$paddle_libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
 # Python is not built with the sanitizer, so its runtime has to load first, and C++'s with it for
 # exceptions to work. Leak reports would be Python's and Paddle's own.
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \

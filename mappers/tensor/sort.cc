@@ -17,10 +17,14 @@ Values Leading(const Value& x, const Dim& count, int64_t axis, bool largest) {
     return {Cast(found[0], x.dtype()), found[1]};
   }
   Require(x.dtype() == DType::kFloat32, "below opset 11 only float32 can be sorted");
-  const Value keys = largest ? x : -x;
-  const Values found = g.opset() == 10
-                           ? g.Ops("TopK", {keys, count.Tensor(g)}, {{"axis", axis}}, 2)
-                           : g.Ops("TopK", {keys}, {{"axis", axis}, {"k", count.number()}}, 2);
+  Values inputs = {largest ? x : -x};
+  Attributes attributes = {{"axis", axis}};
+  if (g.opset() == 10) {
+    inputs.push_back(count.Tensor(g));
+  } else {
+    attributes.emplace_back("k", count.number());
+  }
+  const Values found = g.Ops("TopK", inputs, attributes, 2);
   return {largest ? found[0] : -found[0], found[1]};
 }
 
