@@ -74,10 +74,8 @@ def test_no_op_is_listed_for_both_the_host_and_the_table():
 
 
 def test_entries_have_only_known_keys():
-    conditions = {"attributes", "operand", "dtypes", "ranks", "below_opset"}
     for op, entry in audited_ops().items():
-        assert set(entry) <= {"opset", "limits", "dtypes", "refuse"}, op
-        assert all(set(form) - conditions == {"reason"} for form in entry.get("refuse", ())), op
+        assert set(entry) <= {"opset", "limits", "dtypes"}, op
 
 
 def test_rows_have_distinct_ids():

@@ -6,13 +6,6 @@ Each file of host_ops/ has one table for each op of a family that is left to pad
     opset = 9                       # The lowest at which the audit's rows pass.
     dtypes = ["float32"]            # Optional: those that the first operand may have.
     limits = "..."                  # Optional: for the support table.
-    [[erf.refuse]]                  # Optional: a form that the host gets wrong.
-    reason = "..."
-    attributes = { name = [1, 2] }  # The conditions, each optional, must all hold:
-    operand = 0                     # whose dtype and rank are meant, the first by default
-    dtypes = ["int64"]
-    ranks = [0]
-    below_opset = 13
 """
 
 from __future__ import annotations
@@ -65,39 +58,23 @@ def refuse_known_faults(op: Op, operands: Sequence[Operand], opset: int) -> None
         return
     if opset < entry["opset"]:
         raise Unsupported(f"paddle2onnx converts it only from opset {entry['opset']}")
-    for value in _tensors(operands, 0) if "dtypes" in entry else ():
+    for value in _first_tensors(operands) if "dtypes" in entry else ():
         if (dtype := dtypes.NAME[value.element]) not in entry["dtypes"]:
             allowed = entry["dtypes"][0]
             raise Unsupported(f"it is not converted for {dtype}; cast its operand to {allowed}")
-    for form in entry.get("refuse", ()):
-        if _has_form(op, operands, opset, form):
-            raise Unsupported(form["reason"])
 
 
 def _limits(entry: Entry) -> str:
-    parts = [entry.get("limits"), *(form["reason"] for form in entry.get("refuse", ()))]
+    parts = [entry.get("limits")]
     if "dtypes" in entry:
         parts.append(f"only {', '.join(entry['dtypes'])}")
-    return "; ".join(dict.fromkeys(filter(None, parts)))
+    return "; ".join(filter(None, parts))
 
 
 def _is_tensor(var: Var | None) -> bool:
     return var is not None and isinstance(var.type, TensorType)
 
 
-def _tensors(operands: Sequence[Operand], position: int) -> list[Value]:
-    operand = operands[position] if position < len(operands) else None
-    return [] if operand is None else operand if isinstance(operand, list) else [operand]
-
-
-def _has_form(op: Op, operands: Sequence[Operand], opset: int, form: Entry) -> bool:
-    values = _tensors(operands, form.get("operand", 0))
-    found: dict[str, list[Any]] = {
-        "dtypes": [dtypes.NAME[value.element] for value in values],
-        "ranks": [len(value.dims) for value in values if value.dims is not None],
-    }
-    return (
-        opset < form.get("below_opset", opset + 1)
-        and all(op.attributes.get(key) in bad for key, bad in form.get("attributes", {}).items())
-        and all(set(seen) & set(form[key]) for key, seen in found.items() if key in form)
-    )
+def _first_tensors(operands: Sequence[Operand]) -> list[Value]:
+    first = operands[0] if operands else None
+    return [] if first is None else first if isinstance(first, list) else [first]
