@@ -5,6 +5,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("GLOG_minloglevel", "2")
 
 import itertools
+import shutil
 import zlib
 
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("onnxbase")
 
-from onnxbase import Case  # noqa: E402
+from onnxbase import DATA, Case  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -37,3 +38,17 @@ def op_case(tmp_path):
     """Makes Cases, each in a folder of its own."""
     numbers = itertools.count()
     return lambda *args, **kwargs: Case(tmp_path / f"case{next(numbers)}", *args, **kwargs)
+
+
+@pytest.fixture
+def copy_model(tmp_path):
+    """Copies the files of the model that a version of Paddle saved, under another stem."""
+
+    def copy(version="3.3", folder="model", stem="model"):
+        target = tmp_path / folder
+        target.mkdir(parents=True, exist_ok=True)
+        for file in (DATA / f"paddle_{version}").glob("model.*"):
+            shutil.copyfile(file, target / f"{stem}{file.suffix}")
+        return target
+
+    return copy

@@ -26,7 +26,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 import p2o_ext
-from p2o_ext.view import serving
+from p2o_ext.cli.view import serving
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _FLAGS = """--headless --no-sandbox --disable-gpu --disable-dev-shm-usage --no-first-run

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-(($#)) || set -- tests/ops tests/audit
+(($#)) || set -- tests/ops
 build=$(mktemp -d)
 trap 'rm -rf "$build"' EXIT
 python -m pip install --quiet --no-deps --target "$build" . \

@@ -9,14 +9,14 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from p2o_ext.support import SupportedOp, supported_ops
+from p2o_ext.lower.support import SupportedOp, supported_ops
 
 DOC = Path(__file__).parents[1] / "docs" / "supported-ops.md"
 CONVERTERS = {"table": "p2o_ext", "host": "paddle2onnx"}
 PAGE = """\
 # Supported ops
 
-<!-- Written by tools/support_table.py. Edit the mappers or lower/host_ops/, and run it again. -->
+<!-- Written by tools/support_table.py. Edit the mappers or lower/ops/, and run it again. -->
 
 {total} Paddle ops convert: {table} by p2o_ext's own mappers, and {host} by paddle2onnx, in the
 forms that [the audit](host-faults.md) found it to get right. `p2o-ext ops` prints this list, and

@@ -28,6 +28,8 @@ struct Attribute {
 };
 using Attributes = std::vector<Attribute>;
 
+struct Tuning;
+
 class Graph {
  public:
   using Branch = std::function<Values()>;
@@ -40,8 +42,17 @@ class Graph {
   virtual int opset() const = 0;
   // Whether the target has this ONNX op: it is in the opset and has not been ruled out.
   virtual bool Has(const std::string& type) const = 0;
+  // Whether it also has a kernel that takes `dtype` as the op's data.
+  virtual bool Has(const std::string& type, DType dtype) const = 0;
   // Whether it has the op, and is not known to run it slower than a decomposition.
   virtual bool HasFast(const std::string& type) const = 0;
+  // Whether the target departs from ONNX in a way that targets/faults.py names.
+  virtual bool HasFault(const std::string& fault) const = 0;
+  // Which of several right graphs it runs fastest.
+  virtual Tuning tuning() const = 0;
+
+  // Tells the user of something that the conversion takes for granted.
+  virtual void Warn(const std::string& text) = 0;
 
   virtual Values Ops(const std::string& type, const Values& inputs, const Attributes& attributes,
                      int64_t outputs) = 0;

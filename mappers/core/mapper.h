@@ -27,6 +27,10 @@ class Mapper {
   P2O_FOR_EACH_OPSET(P2O_DECLARE_RUNG)
 #undef P2O_DECLARE_RUNG
 
+  // Whether a rung is the form to take here, given that it is right. One that is not is tried only
+  // after all the others have declined.
+  virtual bool Prefers(int /*rung*/) const { return true; }
+
   // The results, once every attribute has been read and every used result set.
   std::vector<Slot> Finish() const;
 

@@ -2,6 +2,8 @@
 
 #include <pybind11/stl.h>
 
+#include "core/tuning.h"
+
 namespace p2o {
 
 PythonGraph::PythonGraph(py::object emitter, py::object unsupported)
@@ -54,6 +56,25 @@ bool PythonGraph::Has(const std::string& type) const { return Call("has", type).
 bool PythonGraph::HasFast(const std::string& type) const {
   return Call("has_fast", type).cast<bool>();
 }
+
+bool PythonGraph::Has(const std::string& type, DType dtype) const {
+  return Call("has", type, static_cast<int>(dtype)).cast<bool>();
+}
+
+bool PythonGraph::HasFault(const std::string& fault) const {
+  return Call("has_fault", fault).cast<bool>();
+}
+
+Tuning PythonGraph::tuning() const {
+  const py::object given = emitter_.attr("target").attr("tuning");
+  Tuning tuning;
+#define P2O_READ_KNOB(Type, name) tuning.name = given.attr(#name).cast<Type>();
+  P2O_FOR_EACH_KNOB(P2O_READ_KNOB)
+#undef P2O_READ_KNOB
+  return tuning;
+}
+
+void PythonGraph::Warn(const std::string& text) { Call("warn", text); }
 
 Values PythonGraph::Ops(const std::string& type, const Values& inputs, const Attributes& attributes,
                         int64_t outputs) {

@@ -20,7 +20,11 @@ class PythonGraph final : public Graph {
 
   int opset() const override { return opset_; }
   bool Has(const std::string& type) const override;
+  bool Has(const std::string& type, DType dtype) const override;
   bool HasFast(const std::string& type) const override;
+  bool HasFault(const std::string& fault) const override;
+  Tuning tuning() const override;
+  void Warn(const std::string& text) override;
   Values Ops(const std::string& type, const Values& inputs, const Attributes& attributes,
              int64_t outputs) override;
   Value Constant(DType dtype, const Ints& shape, const Ints& elements) override;

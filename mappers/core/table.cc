@@ -29,10 +29,14 @@ bool CastAll(std::vector<Slot>& slots, DType from, DType to) {
   return any;
 }
 
-std::vector<Slot> Emit(Graph& graph, PaddleOp op, const TableEntry& entry, const Rung& rung) {
+struct PassedOver {};
+
+std::vector<Slot> Emit(Graph& graph, PaddleOp op, const TableEntry& entry, const Rung& rung,
+                       bool preferred) {
   const bool widened =
       entry.signature.in_float32 && CastAll(op.operands, DType::kFloat16, DType::kFloat32);
   const std::unique_ptr<Mapper> mapper = entry.make({graph, op, entry.signature});
+  if (mapper->Prefers(rung.opset) != preferred) throw PassedOver();
   ((*mapper).*rung.emit)();
   std::vector<Slot> results = mapper->Finish();
   if (widened) CastAll(results, DType::kFloat32, DType::kFloat16);
@@ -69,18 +73,23 @@ const std::map<std::string, TableEntry>& Table() {
 
 Lowered Lower(Graph& graph, const PaddleOp& op) {
   const TableEntry& entry = Table().at(op.name);
-  std::string reason = "it has no form at opset " + std::to_string(graph.opset());
-  for (const Rung& rung : entry.rungs) {
-    if (rung.opset > graph.opset()) continue;
-    try {
-      Lowered lowered{{}, rung.opset};
-      graph.Atomically([&] { lowered.results = Emit(graph, op, entry, rung); });
-      return lowered;
-    } catch (const Unsupported& declined) {
-      reason = declined.what();
+  std::string reason;
+  for (const bool preferred : {true, false}) {
+    for (const Rung& rung : entry.rungs) {
+      if (rung.opset > graph.opset()) continue;
+      try {
+        Lowered lowered{{}, rung.opset};
+        graph.Atomically([&] { lowered.results = Emit(graph, op, entry, rung, preferred); });
+        return lowered;
+      } catch (const PassedOver&) {
+        continue;
+      } catch (const Unsupported& declined) {
+        if (preferred || reason.empty()) reason = declined.what();
+      }
     }
   }
-  throw Unsupported(reason);
+  throw Unsupported(reason.empty() ? "it has no form at opset " + std::to_string(graph.opset())
+                                   : reason);
 }
 
 }  // namespace p2o

@@ -47,7 +47,8 @@ struct Lowered {
   int rung;
 };
 
-// Walks down the op's ladder from the graph's opset to the first rung that does not decline.
+// Walks down the op's ladder from the graph's opset to the first rung that does not decline, by
+// the preferred rungs first.
 Lowered Lower(Graph& graph, const PaddleOp& op);
 
 }  // namespace p2o

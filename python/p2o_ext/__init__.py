@@ -3,10 +3,24 @@
 Only the names in __all__ are public.
 """
 
-from p2o_ext.api import export, inspect, verify
-from p2o_ext.batch import export_all
-from p2o_ext.errors import ExportError
-from p2o_ext.lower.rules import register_mapper
-from p2o_ext.results import Export
+import importlib
+from typing import TYPE_CHECKING
 
 __all__ = ["Export", "ExportError", "export", "export_all", "inspect", "register_mapper", "verify"]
+
+if TYPE_CHECKING:
+    from p2o_ext.api import export, export_all, inspect, verify
+    from p2o_ext.errors import ExportError
+    from p2o_ext.lower.rules import register_mapper
+    from p2o_ext.results import Export
+else:
+    _HOMES = {"Export": "results", "ExportError": "errors", "register_mapper": "lower.rules"}
+
+    def __getattr__(name: str) -> object:
+        """Loading onnx takes a while, and the command must be ready for Ctrl-C before that."""
+        if name not in __all__:
+            raise AttributeError(f"module 'p2o_ext' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"p2o_ext.{_HOMES.get(name, 'api')}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,43 +1,23 @@
-"""export, inspect and verify."""
+"""The public functions: they check their arguments, and pipeline.py does the work."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import ArrayLike
-
-from p2o_ext.blockers import refusal
-from p2o_ext.conversion import Conversion, convert
-from p2o_ext.errors import ExportError, OptionError, printable
-from p2o_ext.finish.clamp_inf import clamp_infinities
-from p2o_ext.finish.fp16 import convert_to_fp16
-from p2o_ext.finish.metadata import record_provenance
-from p2o_ext.finish.serialize import Serialized
-from p2o_ext.finish.write import check_destination, write
-from p2o_ext.options import (
-    HIGHEST_OPSET,
-    LOWEST_OPSET,
-    Names,
-    Options,
-    PathArgument,
-    Shapes,
-    as_path,
-)
-from p2o_ext.read import locate
+from p2o_ext import pipeline
+from p2o_ext.errors import ExportError, OptionError, own_faults_reported, quoted
+from p2o_ext.options import Feed, Names, Options, PathArgument, Shapes, as_path, check_opset
+from p2o_ext.read.folders import find_models
+from p2o_ext.read.given import open_given
+from p2o_ext.read.layer import is_layer
 from p2o_ext.results import Export, Inspection
-from p2o_ext.source import Source, is_layer, open_source
-from p2o_ext.verification import Verification, describe, verify_file
-
-#: Arrays by input name, or an .npz file of them.
-Feed = Mapping[str, ArrayLike] | PathArgument
-
-_log = logging.getLogger("p2o_ext")
+from p2o_ext.verification import Verification, verify_file
 
 
+@own_faults_reported()
 def export(
     model_dir: PathArgument | Any,
     opset: int = 19,
@@ -87,36 +67,24 @@ def export(
     if save_file is None and is_layer(model_dir):
         raise OptionError("A Layer has no folder to save beside, so pass save_file.")
     path = None if save_file is None else as_path(save_file, "save_file")
-    with open_source(model_dir, params_file, input_spec) as source:
-        path = path or _default_file(source.saved.path)
-        check_destination(path, source.saved.files)
-        conversion = _convert(source, options)
-        if conversion.blockers:
-            raise ExportError(
-                refusal(source.name, options, conversion.blockers)
-            ) from conversion.cause
-        write(_finish(conversion, options), path, lambda staged: _approve(source, staged, verify))
-    warnings = tuple(map(printable, conversion.warnings))
-    for warning in warnings:
-        _log.warning("%s", warning)
-    return Export(
-        path, options.opset, conversion.inputs, conversion.outputs, conversion.ops, warnings
-    )
+    with open_given(model_dir, params_file, input_spec) as given:
+        return pipeline.export(given, options, path, verify)
 
 
+@own_faults_reported()
 def inspect(model_dir: PathArgument | Any, opset: int = 19, **options: Any) -> Inspection:
     """What export() would do with these options, and what blocks it. Writes no model."""
     for name in ("save_file", "verify"):
         if name in options:
             raise OptionError(f"inspect writes no model, so it takes no {name}.")
+    _check_keywords(options)
     params_file, input_spec = options.pop("params_file", None), options.pop("input_spec", None)
     checked = Options(opset, **options)
-    with open_source(model_dir, params_file, input_spec) as source:
-        asked = _convert(source, checked)
-        lowest = _lowest_opset(source, checked, asked)
-    return Inspection(asked.inputs, asked.outputs, asked.ops, asked.blockers, lowest)
+    with open_given(model_dir, params_file, input_spec) as given:
+        return pipeline.inspect(given, checked)
 
 
+@own_faults_reported()
 def verify(
     model_dir: PathArgument,
     onnx_file: PathArgument,
@@ -132,57 +100,66 @@ def verify(
     the model's custom ops.
     """
     file = as_path(onnx_file, "onnx_file")
-    with open_source(model_dir) as source:
+    with open_given(model_dir) as given:
         settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "op_libraries": op_libraries}
-        return verify_file(source.saved, file, feed, scratch=source.scratch, **settings)
+        return verify_file(given.saved, file, feed, scratch=given.scratch, **settings)
 
 
-def _default_file(program: Path) -> Path:
-    stem = locate.stem(program)
-    return program.with_name(f"{'model' if stem == '__model__' else stem}.onnx")
+@own_faults_reported()
+def export_all(
+    folder: PathArgument,
+    opset: int = 19,
+    *,
+    save_dir: PathArgument | None = None,
+    per_model: Mapping[str, Mapping[str, Any]] | None = None,
+    **options: Any,
+) -> dict[str, Export | ExportError]:
+    """Export each model under `folder`. One that fails does not stop the rest.
 
-
-def _convert(source: Source, options: Options) -> Conversion:
-    return convert(source.saved, options, source.rules, source.scratch)
-
-
-def _finish(conversion: Conversion, options: Options) -> Serialized:
-    if options.clamp_inf is not None:
-        clamp_infinities(conversion.model, options.clamp_inf)
-    if options.fp16:
-        convert_to_fp16(conversion.model)
-    record_provenance(conversion.model, options)
-    serialized = Serialized(conversion.model)
-    serialized.check()
-    return serialized
-
-
-def _approve(source: Source, staged: Path, wanted: bool | Feed | None) -> None:
-    if wanted is False or wanted is None:
-        return
-    feed = None if wanted is True else wanted
-    result = verify_file(source.saved, staged, feed, scratch=source.scratch)
-    if not result.ok:
-        raise ExportError(
-            f"{source.name} was not exported, because the ONNX model's results differ from "
-            f"Paddle's.\n{describe(result)}"
-        )
-
-
-def _lowest_opset(source: Source, options: Options, asked: Conversion) -> int | None:
-    opset = LOWEST_OPSET
-    while opset <= HIGHEST_OPSET:
+    A model's name is its folder's path relative to `folder`, followed by its stem where that
+    folder holds several models or is `folder` itself. It is saved as <save_dir>/<name>.onnx, or
+    beside itself. `options` are export()'s; `per_model` overrides them, and `opset`, by name.
+    """
+    check_opset(opset)
+    root = as_path(folder, "folder")
+    output_root = None if save_dir is None else as_path(save_dir, "save_dir")
+    models, per_model = find_models(root), per_model or {}
+    _check_options(models, options, per_model)
+    results: dict[str, Export | ExportError] = {}
+    written: dict[Path, str] = {}
+    for name, model in models.items():
+        save_file = output_root and output_root / f"{name}.onnx"
+        chosen = {"opset": opset, "save_file": save_file, **options, **per_model.get(name, {})}
         try:
-            attempt = (
-                asked if opset == options.opset else _convert(source, replace(options, opset=opset))
+            if chosen["save_file"]:
+                path = as_path(chosen["save_file"], "save_file").absolute()
+                if written.setdefault(path, name) != name:
+                    raise OptionError(f"{path} is the save_file of {quoted(written[path])} too.")
+            results[name] = export(model, **chosen)
+        except ExportError as error:
+            results[name] = error
+    return results
+
+
+def _check_options(
+    models: Mapping[str, Path], shared: Mapping[str, Any], per_model: Mapping[str, Any]
+) -> None:
+    for name in ("save_file", "params_file"):
+        if name in shared:
+            raise OptionError(f"Models cannot share a {name}. Use save_dir or per_model.")
+    _check_keywords(shared)
+    for model, chosen in per_model.items():
+        if model not in models:
+            raise OptionError(
+                f"per_model names {quoted(model)}, which is no model here. "
+                f"Choose from {', '.join(map(quoted, models))}."
             )
-        except OptionError:  # The target cannot load this opset.
-            opset += 1
-            continue
-        if not attempt.blockers:
-            return opset
-        needed = [blocker.lowest_opset for blocker in attempt.blockers if blocker.lowest_opset]
-        if not needed and opset >= options.opset:
-            break
-        opset = max(needed, default=opset + 1 if not asked.blockers else options.opset)
-    return None
+        _check_keywords(chosen)
+
+
+def _check_keywords(chosen: object) -> None:
+    known = list(signature(export).parameters)[1:]
+    if not isinstance(chosen, Mapping) or set(chosen) - set(known):
+        raise OptionError(
+            f"{chosen!r:.200} must map options to values. The options are {', '.join(known)}."
+        )

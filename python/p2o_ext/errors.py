@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 _LONGEST_NAME = 200
 
 
@@ -14,6 +17,29 @@ class ExportError(Exception):
 
 class OptionError(ExportError, ValueError):
     """An argument is wrong."""
+
+
+class OwnFault(ExportError):
+    """A bug in p2o_ext. Its cause is the exception that showed it."""
+
+
+@contextmanager
+def own_faults_reported(place: str = "") -> Iterator[None]:
+    """Within it, every failure is an ExportError, and a bug of ours says that it is one."""
+    try:
+        yield
+    except ExportError:
+        raise
+    except MemoryError as error:
+        raise ExportError(
+            "There is not enough memory for this model. Free some or raise the process's limit, "
+            "or export the model in parts."
+        ) from error
+    except Exception as error:
+        raise OwnFault(
+            f"p2o_ext has a bug{place}: {type(error).__name__}: {error!s:.300}\n"
+            "This is no fault of your model. Please report it, with the model if you can."
+        ) from error
 
 
 def printable(text: str) -> str:

@@ -10,11 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from p2o_ext.errors import OptionError
 
 LOWEST_OPSET, HIGHEST_OPSET = 7, 21
 
 PathArgument = str | os.PathLike[str]
+#: Arrays by input name, or an .npz file of them.
+Feed = Mapping[str, ArrayLike] | PathArgument
 #: A list in order, or {old: new}.
 Names = Sequence[str] | Mapping[str, str]
 #: For each axis a size, a name, or None or -1 to leave it as the model has it.

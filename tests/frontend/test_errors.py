@@ -5,7 +5,7 @@ from paddle.vision.ops import nms
 
 import p2o_ext
 from onnxbase import normal
-from p2o_ext.lower import audit
+from p2o_ext.host import checked
 
 
 def several_faults(x):
@@ -59,8 +59,7 @@ def test_an_op_that_no_output_needs_blocks_nothing(op_case, rng):
 def test_a_host_op_that_the_audit_does_not_cover_is_exported_with_a_warning(
     op_case, rng, monkeypatch
 ):
-    audited = {op: entry for op, entry in audit.audited_ops().items() if op != "tanh"}
-    monkeypatch.setattr(audit, "audited_ops", lambda: audited)
+    monkeypatch.delitem(checked.checked_ops(), "tanh")
     feed = [normal(rng, 3)]
 
     exported = op_case(lambda x: F.relu(F.tanh(x)), feed).export()

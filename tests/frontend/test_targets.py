@@ -7,7 +7,7 @@ import pytest
 import p2o_ext
 from onnxbase import DATA, assert_matches_saved_results, normal, onnx_ops, uniform
 from p2o_ext.targets import resolve_target
-from p2o_ext.targets.profile import find_profile, runtimes
+from p2o_ext.targets.profile import find_profile, releases_of, runtimes
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,8 @@ def test_versions_compare_as_numbers_and_inherit():
 
 
 def test_the_profiles_name_only_real_ops_in_rising_versions():
-    for runtime, releases in runtimes().items():
+    for runtime in runtimes():
+        releases = releases_of(runtime)
         versions = [tuple(map(int, release["since"].split("."))) for release in releases]
         assert versions == sorted(set(versions))
         lacking = set()
@@ -121,7 +122,7 @@ def test_an_attribute_that_the_target_lacks_is_named(op_case, rng):
 @pytest.mark.parametrize(
     ("name", "opset", "without", "message"),
     [
-        ("ncnn", 13, [], "'ncnn' is not known. Choose from onnxruntime, openvino, mnn, tensorrt"),
+        ("tflite", 13, [], "'tflite' is not known. Choose from mnn, .*onnxruntime"),
         ("mnn-new", 13, [], "is not known"),
         (3, 13, [], "is not known"),
         ("tensorrt-7", 13, [], "choose tensorrt-8.4 or later"),

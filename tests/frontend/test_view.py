@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import p2o_ext
-from p2o_ext import view
+from p2o_ext.cli import view
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tools"))
 

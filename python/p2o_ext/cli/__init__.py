@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import os
 import signal
@@ -9,8 +10,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from p2o_ext.cli import commands, paddle2onnx_flags
-from p2o_ext.cli.arguments import make_parser
 from p2o_ext.errors import ExportError
 
 _INTERRUPTED = 128 + signal.SIGINT
@@ -18,11 +17,11 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A model's names may not fit the terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _warnings_on_stderr(), _cleanup_on_sigterm():
-            if paddle2onnx_flags.are_used_in(words):
-                return paddle2onnx_flags.run(words)
-            return commands.run(make_parser().parse_args(words))
+            return _run(words)
     except ExportError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -32,6 +31,34 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As in `p2o-ext ops | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+def _run(words: list[str]) -> int:
+    # Ctrl-C inside an extension's import can crash it, or come out as another error.
+    with _interrupts_deferred():
+        from p2o_ext import api  # noqa: F401
+        from p2o_ext.cli import commands, paddle2onnx_flags
+        from p2o_ext.cli.arguments import make_parser
+
+    if paddle2onnx_flags.are_used_in(words):
+        return paddle2onnx_flags.run(words)
+    return commands.run(make_parser().parse_args(words))
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    came: list[int] = []
+    earlier = {
+        number: signal.signal(number, lambda number, _: came.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    if came:
+        signal.raise_signal(came[0])
 
 
 @contextmanager

@@ -11,11 +11,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 import p2o_ext
-from p2o_ext import verification, view
-from p2o_ext.cli import report
+from p2o_ext import verification
+from p2o_ext.cli import report, view
 from p2o_ext.cli.arguments import graph_options, parse_mapping
 from p2o_ext.errors import ExportError
-from p2o_ext.support import supported_ops
+from p2o_ext.lower.support import supported_ops
 
 
 def run(args: Namespace) -> int:

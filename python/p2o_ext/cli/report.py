@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from p2o_ext.blockers import describe_blockers
 from p2o_ext.errors import ExportError, printable
+from p2o_ext.lower.blockers import describe_blockers
+from p2o_ext.lower.support import SupportedOp
 from p2o_ext.results import Export, Inspection, OpInfo
-from p2o_ext.support import SupportedOp
 
 
 def _table(rows: Iterable[Sequence[object]]) -> str:

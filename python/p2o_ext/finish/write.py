@@ -11,12 +11,18 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from p2o_ext.cli.progress import progress
 from p2o_ext.errors import ExportError, OptionError
 from p2o_ext.finish.serialize import Chunk, Serialized
-from p2o_ext.progress import progress
+from p2o_ext.read import locate
 from p2o_ext.read.sniff import is_paddle_file
 
 _DIGEST_DIGITS = 16
+
+
+def default_destination(program: Path) -> Path:
+    stem = locate.stem(program)
+    return program.with_name(f"{'model' if stem == '__model__' else stem}.onnx")
 
 
 def check_destination(path: Path, inputs: Iterable[Path]) -> None:

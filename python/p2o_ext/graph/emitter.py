@@ -11,37 +11,19 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from p2o_ext import limits
 from p2o_ext._core import Unsupported
 from p2o_ext.errors import ExportError
 from p2o_ext.graph import folding, inference, shape_arithmetic, subgraphs
 from p2o_ext.graph.sizes import Symbols, fixed
 from p2o_ext.graph.value import Array, Value
+from p2o_ext.program import limits
+from p2o_ext.targets import Target
 
 #: The key in a node's `meta` of the name of the Paddle op that it came from.
 PADDLE_OP = "paddle_op"
 
 _RANDOM = ("Bernoulli", "Multinomial", "Random", "Dropout")
 _SAME_DIMS_CHANGE_NOTHING = ("Expand", "Reshape", "Tile")
-
-
-@dataclass(frozen=True)
-class Target:
-    """What the graph may contain."""
-
-    opset: int
-    #: ONNX op types that are ruled out -> by what, such as "`without`".
-    lacks: Mapping[str, str] = field(default_factory=dict)
-    #: Op types that a decomposition beats on this runtime.
-    slow: frozenset[str] = frozenset()
-
-    def refusal(
-        self, op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr]
-    ) -> str | None:
-        """Why the graph may not contain such a node, if it may not."""
-        if op_type in self.lacks:
-            return f"it needs ONNX {op_type}, which {self.lacks[op_type]}"
-        return None
 
 
 @dataclass
@@ -57,6 +39,7 @@ class Emitter:
         self.symbols = Symbols()
         #: The Paddle op being converted, which names the nodes.
         self.op_name, self.label = "", "model"
+        self.warnings: list[str] = []
         self._fold_constants = fold_constants
         self._scopes = [_Scope()]
         self._constants: dict[Hashable, Value] = {}
@@ -73,11 +56,18 @@ class Emitter:
         """Those of the graph or subgraph being built."""
         return self._scopes[-1].nodes
 
-    def has(self, op_type: str) -> bool:
-        return op_type not in self.target.lacks and bool(inference.schema(op_type, self.opset))
+    def has(self, op_type: str, dtype: int | None = None) -> bool:
+        return self.target.has(op_type, None if dtype is None else ir.DataType(dtype))
 
     def has_fast(self, op_type: str) -> bool:
-        return self.has(op_type) and op_type not in self.target.slow
+        return self.target.has_fast(op_type)
+
+    def has_fault(self, fault: str) -> bool:
+        return self.target.has_fault(fault)
+
+    def warn(self, text: str) -> None:
+        """Of the Paddle op being converted. It is taken back with that op's nodes."""
+        self.warnings.append(f"{self.op_name} at {self.label}: {text}.")
 
     def name(self, kind: str) -> str:
         stem = f"{self.label}/{kind}"
@@ -123,8 +113,11 @@ class Emitter:
         key = (op_type, self.opset, count, *inputs, *map(_hashable, sorted(attributes.items())))
         if earlier := self._made_before(key):
             return earlier
-        if op_type == "Div" and _is_integer_reciprocal(inputs):
-            # onnxruntime rewrites (1 / b) * c as c / b, even for integers.
+        if (
+            op_type == "Div"
+            and _is_integer_reciprocal(inputs)
+            and self.has_fault("integer_reciprocal")
+        ):
             return [self.op("Div", *(self._negated(value) for value in inputs if value))]
         outputs = self._make(op_type, inputs, attributes, count)
         if not op_type.startswith(_RANDOM):
@@ -196,7 +189,7 @@ class Emitter:
         domain: str = "",
     ) -> None:
         """Add a node whose output types the caller knows."""
-        if reason := self.target.refusal(op_type, inputs, attributes):
+        if not domain and (reason := self.target.refusal(op_type, inputs, attributes)):
             raise Unsupported(reason)
         self._node_count += 1
         if self._node_count > limits.ONNX_NODES:
@@ -226,14 +219,14 @@ class Emitter:
             outputs.append(value if usable else self.copy(value))
         return outputs
 
-    def mark(self) -> tuple[int, int]:
-        return len(self.nodes), len(self._scopes[-1].made)
+    def mark(self) -> tuple[int, int, int]:
+        return len(self.nodes), len(self._scopes[-1].made), len(self.warnings)
 
-    def rewind(self, mark: tuple[int, int]) -> None:
+    def rewind(self, mark: tuple[int, int, int]) -> None:
         """Remove what was added to the current graph since `mark`."""
         scope = self._scopes[-1]
         subgraphs.detach(scope.nodes[mark[0] :])
-        del scope.nodes[mark[0] :]
+        del scope.nodes[mark[0] :], self.warnings[mark[2] :]
         while len(scope.made) > mark[1]:
             scope.made.popitem()
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
-from p2o_ext import limits
 from p2o_ext._core import Unsupported
 from p2o_ext.graph import shape_arithmetic
 from p2o_ext.graph.shape_arithmetic import Partial
 from p2o_ext.graph.value import Array, Value
+from p2o_ext.program import limits
 
 Inferred = tuple[ir.DataType, Partial | None]
 
@@ -29,6 +29,23 @@ def schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
     except onnx.defs.SchemaError:
         return None
     return None if found.deprecated else found
+
+
+class DataOperand(NamedTuple):
+    position: int
+    dtypes: frozenset[ir.DataType]
+
+
+@functools.cache
+def data_operand(op_type: str, opset: int) -> DataOperand:
+    """The first input that may be of several dtypes, such as Where's second, or else the first."""
+    found = schema(op_type, opset)
+    choices = [
+        frozenset(t for t in ir.DataType if f"tensor({t.name.lower()})" in formal.types)
+        for formal in (found.inputs if found else ())
+    ]
+    position = next((i for i, dtypes in enumerate(choices) if len(dtypes) > 1), 0)
+    return DataOperand(position, choices[position] if choices else frozenset(ir.DataType))
 
 
 @functools.cache

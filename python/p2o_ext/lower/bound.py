@@ -11,7 +11,7 @@ from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.tensor_array import TensorArray
-from p2o_ext.read.program import ArrayType, ListType, TensorType, Type
+from p2o_ext.program import ArrayType, ListType, TensorType, Type
 
 Operand = Value | list[Value] | None
 Bound = Operand | TensorArray

@@ -12,7 +12,7 @@ from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import Bound, tensor
 from p2o_ext.lower.tensor_array import TensorArray
-from p2o_ext.read.program import ArrayType, Op
+from p2o_ext.program import ArrayType, Op
 
 Convert = Callable[[Emitter, Op, list[Bound]], list[Bound]]
 

@@ -14,7 +14,7 @@ from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import Bound, tensor, with_declared_rank
 from p2o_ext.lower.tensor_array import Packed, TensorArray, merge_types
-from p2o_ext.read.program import ArrayType, Block, Op, TensorType, Var
+from p2o_ext.program import ArrayType, Block, Op, TensorType, Var
 
 WalkBlock = Callable[[Block, Sequence[Bound]], list[Bound]]
 

@@ -15,7 +15,7 @@ from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Array, Value
 from p2o_ext.lower.bound import Operand
 from p2o_ext.lower.rules import Rule
-from p2o_ext.read.program import ListType, Op, TensorType, Type
+from p2o_ext.program import ListType, Op, TensorType, Type
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 

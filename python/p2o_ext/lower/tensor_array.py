@@ -17,7 +17,7 @@ from p2o_ext._core import Unsupported
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.subgraphs import LOWEST_OPSET
 from p2o_ext.graph.value import Value
-from p2o_ext.read.program import TensorType
+from p2o_ext.program import TensorType
 
 _END = 2**63 - 1
 

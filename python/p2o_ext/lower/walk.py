@@ -15,19 +15,19 @@ from p2o_ext.graph import subgraphs
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.folding import MOST_ELEMENTS_IN_MEMORY
 from p2o_ext.graph.value import Value
-from p2o_ext.lower import audit, containers, control_flow
-from p2o_ext.lower.bound import Bound, Operand, placeholder, without_arrays
-from p2o_ext.lower.host import Host, UnknownOp
+from p2o_ext.host.bridge import Host, UnknownOp
+from p2o_ext.lower import containers, control_flow
+from p2o_ext.lower.bound import Bound, placeholder, without_arrays
 from p2o_ext.lower.rule_builder import BrokenRule, apply_rule
 from p2o_ext.lower.rules import Rules
 from p2o_ext.lower.tensor_array import TensorArray
 from p2o_ext.options import HIGHEST_OPSET
+from p2o_ext.program import Block, ListType, Op, TensorType, Type, Var
 from p2o_ext.read.model import SavedModel
-from p2o_ext.read.program import Block, ListType, Op, TensorType, Type, Var
 from p2o_ext.results import Blocker
 
 #: Who converted an op ("user", "table" or "host"), and on which rung.
-Source = tuple[str, int | None]
+Converter = tuple[str, int | None]
 
 
 def result_name(op: Op, position: int, item: int | None = None) -> str:
@@ -44,7 +44,7 @@ class Walk:
         scratch: Path,
         on_op: Callable[[], object],
     ) -> None:
-        self.sources: dict[Op, Source] = {}
+        self.sources: dict[Op, Converter] = {}
         self.blockers: dict[Op, Blocker] = {}
         #: The first exception that a user's rule raised.
         self.cause: BaseException | None = None
@@ -54,11 +54,7 @@ class Walk:
         self._control_flow = control_flow.ControlFlow(emitter, self.block)
         self._bound: dict[Var, Bound] = {}
         self._weights: dict[str, Value] = {}
-        body = model.program.body
-        self._op_names = {op.name for op in body.all_ops()}
-        self._used: set[Var | None] = set(body.yields)
-        for op in body.all_ops():
-            self._used.update(op.operands, *(block.yields for block in op.blocks))
+        self._op_names = {op.name for op in model.program.body.all_ops()}
 
     def block(self, block: Block, arguments: Sequence[Bound]) -> list[Bound]:
         emitter = self._emitter
@@ -118,8 +114,8 @@ class Walk:
             if value.dims is None and isinstance(expected, TensorType) and not op.blocks:
                 value.dims = self._emitter.symbols.fill([None] * len(expected.shape))
 
-    def _convert(self, op: Op, operands: list[Bound]) -> tuple[list[Bound], Source]:
-        used = [var in self._used for var in op.results]
+    def _convert(self, op: Op, operands: list[Bound]) -> tuple[list[Bound], Converter]:
+        used = [var.is_used for var in op.results]
         try:
             with self._emitter.atomically():
                 made, source = self._by_first_source(op, operands, used)
@@ -139,7 +135,7 @@ class Walk:
 
     def _by_first_source(
         self, op: Op, operands: list[Bound], used: list[bool]
-    ) -> tuple[Sequence[Bound], Source]:
+    ) -> tuple[Sequence[Bound], Converter]:
         emitter = self._emitter
         if not op.is_custom:
             if op.name in control_flow.OPS:
@@ -162,11 +158,7 @@ class Walk:
         if op.name in self._table:
             results, rung = _core.lower(emitter, op.name, plain, op.attributes, used)
             return results, ("table", rung)
-        return self._by_host(op, plain, used), ("host", None)
-
-    def _by_host(self, op: Op, operands: list[Operand], used: list[bool]) -> list[Operand]:
-        audit.refuse_known_faults(op, operands, self._emitter.opset)
-        return self._host.convert(op, operands, used)
+        return self._host.convert(op, plain, used), ("host", None)
 
     def _blocker(self, op: Op, operands: list[Bound], error: Exception) -> Blocker:
         reason = str(error)
@@ -184,7 +176,7 @@ class Walk:
         """The lowest opset above the target's at which the op converts."""
         emitter, target = self._emitter, self._emitter.target
         if op.blocks:  # The ops inside report their own needs.
-            is_ruled_out = {"if": "If", "while": "Loop"}.get(op.name, "") in target.lacks
+            is_ruled_out = target.rules_out("If" if op.name == "if" else "Loop")
             too_low = target.opset < subgraphs.LOWEST_OPSET and not is_ruled_out
             return subgraphs.LOWEST_OPSET if too_low else None
         for opset in range(target.opset + 1, HIGHEST_OPSET + 1):

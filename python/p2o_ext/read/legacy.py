@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from p2o_ext.errors import ExportError
+from p2o_ext.program import Json
 from p2o_ext.read import pir
-from p2o_ext.read.program import Json
 from p2o_ext.worker.client import JobFailed, shared_worker
 
 #: A custom op's name -> its input and output slots in their declared order, if a rule gives them.

@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from p2o_ext import limits
 from p2o_ext.errors import ExportError, printable, quoted
-from p2o_ext.read import dtypes
-from p2o_ext.read.program import (
+from p2o_ext.program import (
     ArrayType,
     Block,
     Json,
@@ -21,7 +19,9 @@ from p2o_ext.read.program import (
     TensorType,
     Type,
     Var,
+    limits,
 )
+from p2o_ext.read import dtypes
 
 NEWEST_VERSION = 4
 CUSTOM_DIALECT = "3"

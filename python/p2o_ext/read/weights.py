@@ -14,10 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx_ir import DataType
 
-from p2o_ext import limits
 from p2o_ext.errors import ExportError, quoted
+from p2o_ext.program import TensorType, limits
 from p2o_ext.read import dtypes
-from p2o_ext.read.program import TensorType
 
 _LONGEST_DESCRIPTION = 1024
 _REMEDY = "Use the weights that were saved with this model, or copy them again."

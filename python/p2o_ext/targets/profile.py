@@ -1,4 +1,17 @@
-"""Look up what one version of one runtime accepts."""
+"""Look up what one version of one runtime accepts.
+
+profiles/<runtime>.toml lists releases, oldest first. A release holds from its version `since` to
+the next, and keeps what baseline.toml and the releases before it say, but for what it changes:
+
+    opsets             the lowest and highest that it loads
+    tuning             "cpu" or another of tunings.py
+    lacks              op types that it cannot run; `gains` takes some off that list
+    slow               op types that a decomposition beats
+    faults             names from faults.py
+    no_kernel.<dtype>  op types that it cannot run on that dtype; "Op<12" only below opset 12
+    only.<Op>          the forms of an op that it runs: the `rank` of the first input, the positions
+                       of inputs that must be `constant`, and the allowed values of attributes
+"""
 
 from __future__ import annotations
 
@@ -10,39 +23,59 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from p2o_ext.errors import OptionError, quoted
+import numpy as np
+from onnx_ir import DataType
 
-#: "rank", "constant" or an attribute's name -> what is allowed. profiles.toml explains them.
-Forms = Mapping[str, Sequence[int | str]]
+from p2o_ext.errors import OptionError, quoted
+from p2o_ext.options import HIGHEST_OPSET, LOWEST_OPSET
+from p2o_ext.targets.forms import Forms
+from p2o_ext.targets.tunings import TUNINGS, Tuning
+
+Release = Mapping[str, Any]
 Version = tuple[int, ...]
 
-_NAME = re.compile(r"([a-z]+)(?:-([0-9]{1,9}(?:\.[0-9]{1,9})*))?")
+_NAME = re.compile(r"([a-z_]+)(?:-([0-9]{1,9}(?:\.[0-9]{1,9})*))?")
+_NEVER = 10**6
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str
     opsets: range
+    tuning: Tuning
     lacks: frozenset[str]
     slow: frozenset[str]
+    faults: frozenset[str]
+    #: An op and a dtype -> the lowest opset at which there is a kernel. Absent: at any.
+    kernel_from: Mapping[tuple[str, DataType], int]
     only: Mapping[str, Forms]
 
 
+def runtimes() -> list[str]:
+    files = resources.files(__package__).joinpath("profiles").iterdir()
+    return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
+
+
 @functools.cache
-def runtimes() -> dict[str, list[dict[str, Any]]]:
-    """Each runtime's releases, oldest first."""
-    return tomllib.loads(resources.files(__package__).joinpath("profiles.toml").read_text())
+def _read(file: str) -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath(file).read_text(encoding="utf-8"))
 
 
-def find_profile(name: str) -> Profile:
+def releases_of(runtime: str) -> list[Release]:
+    return list(_read(f"profiles/{runtime}.toml")["release"])
+
+
+def find_profile(name: str | None) -> Profile:
     """`name` is a runtime, with or without "-" and a version. Without, the newest is meant."""
-    parts = _NAME.fullmatch(name.lower()) if isinstance(name, str) else None
+    if name is None:
+        return _merged("onnxruntime", [])
+    parts = _NAME.fullmatch(name.lower())
     if not parts or parts[1] not in runtimes():
         raise OptionError(
             f"target {quoted(name)} is not known. Choose from {', '.join(runtimes())}; "
             "a version may follow, as in 'onnxruntime-1.16.3'."
         )
-    releases = runtimes()[parts[1]]
+    releases = releases_of(parts[1])
     if parts[2]:
         oldest = releases[0]["since"]
         releases = [entry for entry in releases if _version(entry["since"]) <= _version(parts[2])]
@@ -51,17 +84,35 @@ def find_profile(name: str) -> Profile:
                 f"target {quoted(name)} is older than any profile: choose {parts[1]}-{oldest} or "
                 "later, or rule out ops with `without`."
             )
+    return _merged(parts[0], releases)
+
+
+def _merged(name: str, releases: Sequence[Release]) -> Profile:
     lacks: set[str] = set()
+    faults: set[str] = set()
+    kernel_from: dict[tuple[str, DataType], int] = {}
     only: dict[str, Forms] = {}
-    latest: dict[str, Any] = {}
-    for release in releases:
+    latest: dict[str, Any] = {"opsets": (LOWEST_OPSET, HIGHEST_OPSET), "tuning": "cpu"}
+    for release in (_read("baseline.toml"), *releases):
         lacks.update(release.get("lacks", "").split())
         lacks.difference_update(release.get("gains", "").split())
+        faults.update(release.get("faults", "").split())
+        for dtype, ops in release.get("no_kernel", {}).items():
+            for op, _, opset in (entry.partition("<") for entry in ops.split()):
+                kernel_from[op, DataType.from_numpy(np.dtype(dtype))] = int(opset or _NEVER)
         only.update(release.get("only", {}))
         latest.update(release)
     lowest, highest = latest["opsets"]
-    slow = frozenset(latest.get("slow", "").split())
-    return Profile(parts[0], range(lowest, highest + 1), frozenset(lacks), slow, only)
+    return Profile(
+        name,
+        range(lowest, highest + 1),
+        TUNINGS[latest["tuning"]],
+        frozenset(lacks),
+        frozenset(latest.get("slow", "").split()),
+        frozenset(faults),
+        kernel_from,
+        only,
+    )
 
 
 def _version(text: str) -> Version:

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from p2o_ext.errors import ExportError, OptionError
 from p2o_ext.graph.value import Array
-from p2o_ext.options import PathArgument, as_path
+from p2o_ext.options import Feed, PathArgument, as_path
+from p2o_ext.program import Program
+from p2o_ext.read.given import GivenModel
 from p2o_ext.read.model import SavedModel
-from p2o_ext.read.program import Program
 from p2o_ext.verification.compare import Tolerance, compare
 from p2o_ext.verification.detections import compare_detections
 from p2o_ext.verification.divergence import Search
@@ -27,7 +28,7 @@ from p2o_ext.verification.paddle_side import PaddleSide
 from p2o_ext.verification.report import Divergence, OutputCheck, Verification, describe
 from p2o_ext.worker.client import Worker
 
-__all__ = ["Divergence", "OutputCheck", "Verification", "describe", "verify_file"]
+__all__ = ["Divergence", "OutputCheck", "Verification", "approve", "describe", "verify_file"]
 
 _FLOAT32, _FLOAT16 = Tolerance(rtol=1e-3, atol=1e-6), Tolerance(rtol=2e-2, atol=1e-4)
 #: Only a model with an op that has one of these in its name can be a detector.
@@ -77,6 +78,20 @@ def verify_file(
     return Verification(
         outputs, first, tolerance.rtol, tolerance.atol, feed is None, onnx.uses_float16
     )
+
+
+def approve(given: GivenModel, staged: Path, wanted: bool | Feed | None) -> list[str]:
+    """For export's `verify`: raises if the file must not be put in place. Returns warnings."""
+    if wanted is False or wanted is None:
+        return []
+    feed = None if wanted is True else wanted
+    result = verify_file(given.saved, staged, feed, scratch=given.scratch)
+    if not result.ok:
+        raise ExportError(
+            f"{given.name} was not exported, because the ONNX model's results differ from "
+            f"Paddle's.\n{describe(result)}"
+        )
+    return []
 
 
 class _Judge:

@@ -9,7 +9,7 @@ from pathlib import Path
 from p2o_ext.errors import ExportError
 from p2o_ext.graph.value import Array
 from p2o_ext.lower.walk import result_name
-from p2o_ext.read.program import Op, Program, TensorType, Var
+from p2o_ext.program import Op, Program, TensorType, Var
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.paddle_side import PaddleSide
 from p2o_ext.verification.report import Divergence, OutputCheck

@@ -9,7 +9,7 @@ import numpy as np
 
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.graph.value import Array
-from p2o_ext.read.program import Program, TensorType, Var
+from p2o_ext.program import Program, TensorType, Var
 from p2o_ext.results import TensorInfo
 from p2o_ext.verification.paddle_side import ATTENTION
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.graph.value import Array
+from p2o_ext.program import Json
 from p2o_ext.read import dtypes, legacy, locate, pir
 from p2o_ext.read.model import SavedModel
-from p2o_ext.read.program import Json
 from p2o_ext.verification.exchange import PATIENCE, RunFailed, load_arrays
 from p2o_ext.worker.client import JobFailed, Worker
 

@@ -11,16 +11,7 @@ import os
 import re
 import resource
 import sys
-import types
-from pathlib import Path
 from typing import Any
-
-
-def _skip_package_init() -> None:
-    """Make the jobs importable without p2o_ext's __init__, which loads onnx."""
-    package = types.ModuleType("p2o_ext")
-    package.__path__ = [str(Path(__file__).parents[1])]
-    sys.modules["p2o_ext"] = package
 
 
 def _summary(error: Exception) -> str:
@@ -43,7 +34,6 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     sys.path[:] = json.loads(sys.argv[1])
-    _skip_package_init()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print to both streams.

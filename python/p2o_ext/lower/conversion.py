@@ -1,0 +1,125 @@
+"""Convert a saved model into an ONNX graph in memory."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from p2o_ext._core import Unsupported
+from p2o_ext.cli.progress import progress
+from p2o_ext.finish.assemble import assemble
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.value import Value
+from p2o_ext.host.checked import checked_ops
+from p2o_ext.lower.bound import Bound, placeholder
+from p2o_ext.lower.ends import make_ends
+from p2o_ext.lower.walk import Walk
+from p2o_ext.options import Options
+from p2o_ext.program import TensorType, Var
+from p2o_ext.read.given import GivenModel
+from p2o_ext.results import Blocker, OpInfo, TensorInfo
+from p2o_ext.targets import resolve_target
+
+_DEFORM_CONV_NOTICE = (
+    "The model uses ONNX DeformConv. onnxruntime has it from 1.25, OpenVINO has it, and TensorRT "
+    "from 10.1 as a plugin; older onnxruntime, MNN, RKNN and OpenCV do not. For a decomposition "
+    'into standard ops, pass without=["DeformConv"] (--without DeformConv), a target, or an opset '
+    "below 19."
+)
+
+
+@dataclass(frozen=True)
+class Conversion:
+    #: Incomplete, and not to be written, if there are blockers.
+    model: ir.Model
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    ops: tuple[OpInfo, ...]
+    blockers: tuple[Blocker, ...]
+    warnings: tuple[str, ...]
+    #: The first exception that a user's rule raised.
+    cause: BaseException | None
+
+
+def convert(given: GivenModel, options: Options) -> Conversion:
+    saved = given.saved
+    body = saved.program.body
+    target = resolve_target(options.target, options.opset, list(options.without))
+    emitter = Emitter(target, options.fold_constants)
+    ends = make_ends(saved.program, options, emitter.symbols)
+    with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
+        walk = Walk(saved, emitter, given.rules, given.scratch, lambda: advance(1))
+        results = walk.block(body, list(ends.inputs.values()))
+
+    blockers = list(walk.blockers.values())
+    outputs: dict[str, Value] = {}
+    own_nodes = set(emitter.nodes)
+    for name, result, var in zip(ends.output_names, results, body.yields, strict=True):
+        emitter.op_name, emitter.label = "fetch", name
+        try:
+            value = _tensor_of_known_rank(result)
+            is_own = value.producer() in own_nodes and value not in outputs.values()
+            outputs[name] = value if is_own else emitter.copy(value)
+        except Unsupported as error:
+            blockers.append(Blocker("fetch", name, str(error), None))
+            outputs[name] = _stand_in(emitter, var)
+
+    model = assemble(emitter, ends.inputs, outputs, ends.axis_names)
+    ops = _op_counts(walk)
+    return Conversion(
+        model,
+        inputs=tuple(map(_tensor_info, model.graph.inputs)),
+        outputs=tuple(map(_tensor_info, model.graph.outputs)),
+        ops=ops,
+        blockers=tuple(blockers),
+        warnings=(
+            *saved.notes,
+            *ends.warnings,
+            *dict.fromkeys(emitter.warnings),
+            *_warnings(model, ops, options),
+        ),
+        cause=walk.cause,
+    )
+
+
+def _tensor_of_known_rank(result: Bound) -> Value:
+    if not isinstance(result, Value):
+        raise Unsupported("the output is not a tensor; stack or concatenate it before returning it")
+    if result.dims is None:
+        raise Unsupported(
+            "the output's rank depends on a branch or loop, which ONNX does not allow"
+        )
+    return result
+
+
+def _stand_in(emitter: Emitter, var: Var) -> Value:
+    value = placeholder(emitter, var.type if isinstance(var.type, TensorType) else None)
+    return value if isinstance(value, Value) else Value(ir.DataType.FLOAT, ())
+
+
+def _tensor_info(value: ir.Value) -> TensorInfo:
+    assert value.name
+    assert value.dtype
+    shape = tuple(size if isinstance(size, int) else size.value for size in value.shape or ())
+    return TensorInfo(value.name, value.dtype.numpy().name, shape)
+
+
+def _op_counts(walk: Walk) -> tuple[OpInfo, ...]:
+    converted = walk.sources.items()
+    counts = Counter((op.name, *source) for op, source in converted if "." not in op.name)
+    ops = (OpInfo(name, count, source, rung) for (name, source, rung), count in counts.items())
+    return tuple(sorted(ops, key=lambda entry: (entry.op, entry.source, entry.rung or 0)))
+
+
+def _warnings(model: ir.Model, ops: tuple[OpInfo, ...], options: Options) -> list[str]:
+    warnings = [
+        f"{entry.op} was converted by paddle2onnx, and p2o_ext's audit has no row for it, so the "
+        "result has not been checked against Paddle. Export with verify=True (--verify)."
+        for entry in ops
+        if entry.source == "host" and entry.op not in checked_ops()
+    ]
+    if options.target is None and any(n.op_type == "DeformConv" for n in model.graph.all_nodes()):
+        warnings.append(_DEFORM_CONV_NOTICE)
+    return warnings

@@ -1,0 +1,15 @@
+"""A Paddle program, whichever file format it came from, and the rewrites of it."""
+
+from p2o_ext.program.structure import (
+    ArrayType,
+    Block,
+    Json,
+    ListType,
+    Op,
+    Program,
+    TensorType,
+    Type,
+    Var,
+)
+
+__all__ = ["ArrayType", "Block", "Json", "ListType", "Op", "Program", "TensorType", "Type", "Var"]

@@ -1,0 +1,16 @@
+"""The ways in which a runtime departs from ONNX, and for which the graph takes another route.
+
+A profile lists those of its runtime, and a mapper asks `g.HasFault(name)`.
+"""
+
+FAULTS = {
+    "integer_reciprocal": "It rewrites (1 / b) * c as c / b, even for integers.",
+    "far_grid": "GridSample reads pixels for huge, infinite and NaN coordinates.",
+    "racing_scatter": "ScatterND shares its updates among threads, which race on a repeated index.",
+    "integers_as_doubles": "Its reductions take integers through doubles, and so round past 2^53.",
+    "vector_matmul": "Its fusions of MatMul go wrong if an operand is a vector.",
+    "empty_mean": "ReduceMean of no elements is 0, not NaN.",
+    "float32_layer_norm": "It fuses a float64 layer norm, and then computes it in float32.",
+    "open_backward_end": "A backward Slice reads the largest integers as an open end.",
+    "empty_sequence_state": "A recurrent layer zeroes the state of a sequence of length 0.",
+}

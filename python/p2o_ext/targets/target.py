@@ -1,0 +1,71 @@
+"""All that an export knows of the runtime that it is for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from p2o_ext.graph import inference
+from p2o_ext.graph.value import Value
+from p2o_ext.targets.faults import FAULTS
+from p2o_ext.targets.forms import unsupported_form
+from p2o_ext.targets.profile import Profile
+from p2o_ext.targets.tunings import Tuning
+
+
+@dataclass(frozen=True)
+class Target:
+    opset: int
+    profile: Profile
+    #: The ONNX op types that the user has ruled out.
+    without: frozenset[str] = frozenset()
+
+    @property
+    def tuning(self) -> Tuning:
+        return self.profile.tuning
+
+    def rules_out(self, op_type: str) -> bool:
+        return op_type in self.without or op_type in self.profile.lacks
+
+    def has(self, op_type: str, dtype: ir.DataType | None = None) -> bool:
+        """`dtype` is that of the op's data: its first input that may be of several dtypes."""
+        if self.rules_out(op_type) or not inference.schema(op_type, self.opset):
+            return False
+        if dtype is None:
+            return True
+        allowed = inference.data_operand(op_type, self.opset).dtypes
+        return dtype in allowed and self._has_kernel(op_type, dtype)
+
+    def has_fast(self, op_type: str) -> bool:
+        return self.has(op_type) and op_type not in self.profile.slow
+
+    def has_fault(self, fault: str) -> bool:
+        if fault not in FAULTS:
+            raise KeyError(fault)
+        return fault in self.profile.faults
+
+    def refusal(
+        self, op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr]
+    ) -> str | None:
+        """Why the graph may not contain such a standard node, if it may not."""
+        name = self.profile.name
+        if op_type in self.without:
+            return f"it needs ONNX {op_type}, which `without` rules out"
+        if op_type in self.profile.lacks:
+            return f"it needs ONNX {op_type}, which {name} lacks"
+        position = inference.data_operand(op_type, self.opset).position
+        data = inputs[position] if position < len(inputs) else None
+        if data is not None and not self._has_kernel(op_type, data.element):
+            dtype = data.element.numpy().name
+            wider = "float32" if data.element.is_floating_point() else "int32 or float32"
+            return (
+                f"it needs ONNX {op_type} for {dtype}, which {name} lacks at opset {self.opset}; "
+                f"cast its operand to {wider}"
+            )
+        form = unsupported_form(self.profile.only.get(op_type, {}), inputs, attributes)
+        return form and f"it needs ONNX {op_type} with {form}, which {name} lacks"
+
+    def _has_kernel(self, op_type: str, dtype: ir.DataType) -> bool:
+        return self.opset >= self.profile.kernel_from.get((op_type, dtype), 0)

@@ -1,0 +1,21 @@
+import pytest
+
+import p2o_ext
+from onnxbase import DATA, assert_matches_saved_results
+
+
+@pytest.mark.parametrize("opset", [7, 13])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "paddle2_numbers",  # Reads and writes of x[::-1], and `full` beyond float32.
+        "paddle2_ops",  # See ops/save_paddle2_ops.py.
+    ],
+)
+def test_ops_mean_what_they_did_in_paddle_2(tmp_path, name, opset):
+    """Saved and run by Paddle 2.6.2."""
+    case = DATA / name
+
+    exported = p2o_ext.export(case, opset, save_file=tmp_path / "model.onnx")
+
+    assert_matches_saved_results(exported.path, case)
