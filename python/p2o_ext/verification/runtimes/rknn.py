@@ -1,0 +1,34 @@
+"""Compile a model for the RK3588, and run it in RKNN Toolkit's simulator."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+Run = Callable[[dict[str, NDArray[Any]]], list[NDArray[Any]]]
+
+
+def load(model: Path, inputs: list[str], outputs: list[str]) -> Run:
+    from rknn.api import RKNN
+
+    toolkit = RKNN()
+    toolkit.config(target_platform="rk3588")
+    if toolkit.load_onnx(str(model)):
+        raise RuntimeError("the toolkit cannot read the model")
+    if toolkit.build(do_quantization=False):
+        raise RuntimeError("the toolkit cannot compile the model")
+    if toolkit.init_runtime():
+        raise RuntimeError("the simulator does not start")
+    logging.getLogger("p2o_ext.runtime").info("The numbers are the RK3588 simulator's, in float16.")
+
+    def run(feed: dict[str, NDArray[Any]]) -> list[NDArray[Any]]:
+        results = toolkit.inference([feed[name] for name in inputs], ["nchw"] * len(inputs))
+        if results is None or len(results) != len(outputs):
+            raise RuntimeError("the simulator did not give every output")
+        return list(results)
+
+    return run
