@@ -66,6 +66,12 @@ class Graph {
   // Runs `emit`. If that throws, the nodes that it made are removed.
   virtual void Atomically(const std::function<void()>& emit) = 0;
 
+  // If the length of `x` depends on the data and shapes are static: the tensor that holds it, with
+  // its padding as zeros. Otherwise `x` itself.
+  virtual Value WithPadding(const Value& x) = 0;
+
+  // Whether its contents are known at export time, even if they are too large to be read.
+  virtual bool IsConstant(const Value& value) const = 0;
   virtual std::optional<Ints> ReadInts(const Value& value) const = 0;
   virtual std::optional<Floats> ReadFloats(const Value& value) const = 0;
 

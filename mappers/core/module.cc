@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include "core/python_builder.h"
 #include "core/python_graph.h"
 #include "core/table.h"
 
@@ -36,7 +37,7 @@ PaddleOp::Attribute ToAttribute(py::handle value) {
 
 py::tuple LowerOp(py::object emitter, const std::string& name, py::list operands,
                   py::dict attributes, std::vector<bool> used) {
-  PythonGraph graph(std::move(emitter), py::module_::import("p2o_ext._core").attr("Unsupported"));
+  PythonGraph graph(std::move(emitter));
   PaddleOp op{name, {}, {}, std::move(used)};
   for (py::handle operand : operands) op.operands.push_back(ToSlot(graph, operand));
   for (const auto& [key, value] : attributes) {
@@ -69,4 +70,5 @@ PYBIND11_MODULE(_core, module) {
                              [](const TableEntry& e) { return e.signature.in_float32; });
   module.def("table", [] { return Table(); });
   module.def("lower", LowerOp);
+  BindBuilder(module);
 }

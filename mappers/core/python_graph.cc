@@ -6,17 +6,16 @@
 
 namespace p2o {
 
-PythonGraph::PythonGraph(py::object emitter, py::object unsupported)
-    : emitter_(std::move(emitter)),
-      unsupported_(std::move(unsupported)),
-      opset_(emitter_.attr("opset").cast<int>()) {}
+PythonGraph::PythonGraph(py::object emitter)
+    : emitter_(std::move(emitter)), opset_(emitter_.attr("opset").cast<int>()) {}
 
 template <typename... Arguments>
 py::object PythonGraph::Call(const char* method, Arguments&&... arguments) const {
   try {
     return emitter_.attr(method)(std::forward<Arguments>(arguments)...);
   } catch (py::error_already_set& error) {
-    if (error.matches(unsupported_)) throw Unsupported(py::str(error.value()));
+    const py::object unsupported = py::module_::import("p2o_ext._core").attr("Unsupported");
+    if (error.matches(unsupported)) throw Unsupported(py::str(error.value()));
     throw;
   }
 }
@@ -120,6 +119,12 @@ void PythonGraph::Atomically(const std::function<void()>& emit) {
     Call("rewind", mark);
     throw;
   }
+}
+
+Value PythonGraph::WithPadding(const Value& x) { return Wrap(Call("with_padding", Unwrap(x))); }
+
+bool PythonGraph::IsConstant(const Value& value) const {
+  return Unwrap(value).attr("is_constant").cast<bool>();
 }
 
 std::optional<Ints> PythonGraph::ReadInts(const Value& value) const {

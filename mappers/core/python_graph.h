@@ -11,7 +11,7 @@ namespace py = pybind11;
 
 class PythonGraph final : public Graph {
  public:
-  PythonGraph(py::object emitter, py::object unsupported);
+  explicit PythonGraph(py::object emitter);
 
   Value Wrap(py::handle value);
   Values WrapAll(py::handle values);
@@ -33,6 +33,8 @@ class PythonGraph final : public Graph {
   Values Loop(const Value& trips, const Value& condition, const Values& initial,
               const LoopBody& body) override;
   void Atomically(const std::function<void()>& emit) override;
+  Value WithPadding(const Value& x) override;
+  bool IsConstant(const Value& value) const override;
   std::optional<Ints> ReadInts(const Value& value) const override;
   std::optional<Floats> ReadFloats(const Value& value) const override;
 
@@ -41,7 +43,6 @@ class PythonGraph final : public Graph {
   py::object Call(const char* method, Arguments&&... arguments) const;
 
   py::object emitter_;
-  py::object unsupported_;  // Python's class for Unsupported.
   int opset_;
 };
 

@@ -4,9 +4,12 @@
 #include <cstdint>
 
 #define P2O_FOR_EACH_KNOB(DO)         \
+  DO(bool, in_one_piece)              \
   DO(int64_t, tile_elements)          \
   DO(int64_t, tile_columns)           \
   DO(int64_t, most_convolution_tiles) \
+  DO(int64_t, convolution_tiles)      \
+  DO(int64_t, finely_tiled_channels)  \
   DO(int64_t, most_grid_tiles)        \
   DO(int64_t, most_box_tiles)         \
   DO(int64_t, shortest_long_row)      \

@@ -2,12 +2,12 @@
 
 #include <limits>
 
+#include "core/tuning.h"
 #include "detection/lists.h"
 
 namespace p2o {
 namespace {
 
-constexpr int64_t kBlock = 128;
 constexpr double kHuge = std::numeric_limits<float>::max();
 
 // The threshold once 0, 1, 2 ... boxes have stayed, rounded as Paddle does. The last one holds on.
@@ -47,14 +47,14 @@ Value Settle(const Value& within, const Value& before, const Floats& thresholds,
     return {IsNotEmpty(Positions(g.Op("Xor", {stay, guess[0]}))), stay};
   };
   const Value first_guess = Not(Greater(before, thresholds[0]));
-  return g.Loop(g.Scalar(DType::kInt64, kBlock), {}, {first_guess}, round)[0];
+  return g.Loop(g.Scalar(DType::kInt64, g.tuning().greedy_block), {}, {first_guess}, round)[0];
 }
 
 }  // namespace
 
 bool CanSuppressNatively(const Value& boxes, const GreedyRule& rule) {
-  return boxes.graph().Has("NonMaxSuppression") && boxes.dtype() == DType::kFloat32 &&
-         rule.threshold >= 0 && rule.threshold <= 1 && (rule.eta >= 1 || rule.threshold <= 0.5);
+  return boxes.graph().Has("NonMaxSuppression", boxes.dtype()) && rule.threshold >= 0 &&
+         rule.threshold <= 1 && (rule.eta >= 1 || rule.threshold <= 0.5);
 }
 
 Value SuppressNatively(const Value& boxes, const GreedyRule& rule) {
@@ -76,7 +76,7 @@ Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, const Overlap
   if (count.Is(0)) return none;
   const Floats thresholds = Thresholds(rule, boxes.dtype());
   const auto add_block = [&](const Value& number, const Values& carried) -> Values {
-    const Value stayed = carried[0], block = BlockPositions(number, kBlock, count);
+    const Value stayed = carried[0], block = BlockPositions(number, g.tuning().greedy_block, count);
     const Value rivals = Concat({block, stayed}, 0);
     const Value measured = overlap(Gather(boxes, block), Gather(boxes, rivals));
     const Value threats = Where(Less(rivals, Unsqueeze(block, {1})),
@@ -88,7 +88,9 @@ Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, const Overlap
     const Value all = Concat({stayed, Gather(block, Positions(stay))}, 0);
     return {rule.most < 0 ? g.Scalar(DType::kBool, 1) : Less(all.dim(0).Scalar(g), rule.most), all};
   };
-  return Leading(g.Loop(CeilDiv(count, kBlock).Scalar(g), {}, {none}, add_block)[0], rule.most);
+  return Leading(
+      g.Loop(CeilDiv(count, g.tuning().greedy_block).Scalar(g), {}, {none}, add_block)[0],
+      rule.most);
 }
 
 Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, Units units) {

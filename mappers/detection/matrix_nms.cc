@@ -1,3 +1,4 @@
+#include "core/tuning.h"
 #include "detection/lists.h"
 #include "detection/overlap.h"
 #include "detection/per_class_nms.h"
@@ -12,15 +13,14 @@ class MatrixNms final : public PerClassNms {
   void Opset11() override { EmitForSharedBoxes(4); }
 
  private:
-  static constexpr int64_t kBlock = 64;
-
   // A box's decay depends only on better boxes, so the matrix is built a block of rows at a time,
   // and only until keep_top_k boxes are ahead of all that are left.
   Survivors Suppress(const Value& boxes, const Value& scores) override {
     const Dim count = scores.dim(0);
+    const int64_t size = g.tuning().matrix_block;
     const auto add_block = [&](const Value& number, const Values& carried) -> Values {
-      const Value block = BlockPositions(number, kBlock, count);
-      const Value rivals = Slice(boxes, 0, 0, Dim((number + 1) * kBlock));
+      const Value block = BlockPositions(number, size, count);
+      const Value rivals = Slice(boxes, 0, 0, Dim((number + 1) * size));
       const Value overlap = BoxOverlap(Gather(boxes, block), rivals, units_);
       const Value earlier = Less(Iota(g, rivals.dim(0)), Unsqueeze(block, {1}));
       // Paddle's maximum and minimum pass over NaN. The diagonal caps them at 0 and 1.
@@ -32,7 +32,7 @@ class MatrixNms final : public PerClassNms {
       return {MayFindBetter(decayed, scores), largest, decayed};
     };
     const Value none = EmptyList(g, scores.dtype());
-    const Value decayed = g.Loop(CeilDiv(count, kBlock).Scalar(g), {}, {none, none}, add_block)[1];
+    const Value decayed = g.Loop(CeilDiv(count, size).Scalar(g), {}, {none, none}, add_block)[1];
     const Value positions = Positions(Greater(decayed, post_threshold_));
     return {positions, Gather(decayed, positions)};
   }

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/tuning.h"
 #include "detection/lists.h"
 
 namespace p2o {
@@ -131,8 +132,8 @@ Value ClampedBoxOverlap(const Value& rows, const Value& columns) {
 }
 
 Value PolygonOverlap(const Value& rows, const Value& columns) {
-  constexpr int64_t kPairsAtOnce = 2048;
   Graph& g = rows.graph();
+  const int64_t at_once = g.tuning().polygon_pairs;
   const Polygons a = Polygons::Read(rows), b = Polygons::Read(columns);
   const Value area_a = a.Area(), area_b = b.Area();
   const Value have_area = And(Unsqueeze(Greater(area_a, 0), {1}), Greater(area_b, 0));
@@ -140,13 +141,12 @@ Value PolygonOverlap(const Value& rows, const Value& columns) {
   const Value pairs = g.Op("NonZero", {near});
   const Dim count = pairs.dim(1);
   const auto measure = [&](const Value& number) -> Values {
-    const Value some = Gather(pairs, BlockPositions(number, kPairsAtOnce, count), 1);
+    const Value some = Gather(pairs, BlockPositions(number, at_once, count), 1);
     const Value i = Gather(some, g.Scalar(DType::kInt64, 0));
     const Value j = Gather(some, g.Scalar(DType::kInt64, 1));
     return {OverUnion(SharedArea(a.At(i), b.At(j)), Gather(area_a, i), Gather(area_b, j))};
   };
-  const Value ratios =
-      Collect(CeilDiv(count, kPairsAtOnce), {EmptyList(g, rows.dtype())}, measure)[0];
+  const Value ratios = Collect(CeilDiv(count, at_once), {EmptyList(g, rows.dtype())}, measure)[0];
   return g.Op("ScatterND",
               {Full(g, near.dims(), rows.dtype(), 0), Transpose(pairs, {1, 0}), ratios});
 }

@@ -5,7 +5,7 @@
 
 namespace p2o {
 
-// False for NaN. Ordering comparisons will not do: OpenVINO takes NaN > x for true.
+// False for NaN.
 inline Value IsNumber(const Value& x) { return Equal(x, x); }
 
 // As multiclass_nms3, matrix_nms and generate_proposals have it: 0 for boxes that do not touch, NaN

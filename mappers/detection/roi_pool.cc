@@ -9,8 +9,6 @@ class RoiPool final : public BinPooling {
   using BinPooling::BinPooling;
 
   void Opset11() override {
-    // onnxruntime has MaxRoiPool for float32 only.
-    if (g.HasFast("MaxRoiPool") && x_.dtype() == DType::kFloat32) return Opset7();
     const auto [start, end] = Halves(RoundHalfAwayFromZero(boxes_ * scale_));
     const Value size = Cast(Maximum(end - start + 1, 1), DType::kFloat32), origin = start;
     const auto spans_on = [&](int64_t axis, int64_t bins) {
@@ -31,11 +29,14 @@ class RoiPool final : public BinPooling {
   }
 
   void Opset7() override {
-    Require(x_.dtype() == DType::kFloat32, "it needs opset 11 for this dtype");
     const Value images = Cast(ImageOfEachBox(boxes_, counts_), x_.dtype());
     const Value rois = Concat({Unsqueeze(images, {1}), boxes_}, 1);
     Output("out", g.Op("MaxRoiPool", {x_, rois},
                        {{"pooled_shape", Ints{height_, width_}}, {"spatial_scale", scale_}}));
+  }
+
+  bool Prefers(int rung) const override {
+    return (rung == 7) == (g.HasFast("MaxRoiPool") && g.Has("MaxRoiPool", x_.dtype()));
   }
 };
 P2O_MAPPER(RoiPool, Signature({"roi_pool"}, {"x", "boxes", "boxes_num"}, {"out", "argmax"},

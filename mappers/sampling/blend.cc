@@ -3,8 +3,6 @@
 namespace p2o {
 namespace {
 
-constexpr int64_t kElementsPerTile = 1 << 18;
-
 Tap ConcatTaps(const Taps& taps, int64_t axis) {
   Values rows, weights;
   for (const Tap& tap : taps) {
@@ -45,13 +43,15 @@ Value FractionOrZero(const Value& keep, const Value& fraction) {
   return Cast(fixed_point, DType::kFloat32) * (1 / kOne);
 }
 
-Tiles::Tiles(const Dim& positions, const Dim& elements, int64_t most, int64_t granule)
+Tiles::Tiles(Graph& g, const Dim& positions, const Dim& elements, int64_t most, int64_t granule)
     : count_(most) {
   if (positions.known()) {
-    const Dim cached = elements.known() ? kElementsPerTile / Max(elements, 1) : 0;
+    const Dim cached = elements.known() ? g.tuning().tile_elements / Max(elements, 1) : 0;
     const Dim fewest = CeilDiv(Max(positions, 1), most);
     each_ = Max(cached / granule, CeilDiv(fewest, granule)) * granule;
     count_ = CeilDiv(Max(positions, 1), each_).number();
+  } else if (g.HasFault("empty_split")) {
+    count_ = 1;  // There may be fewer positions than tiles.
   } else {
     each_ = positions / count_;
     // What is rounded off goes to the last tile, so only up to a quarter is.
@@ -75,6 +75,15 @@ Values Tiles::Cut(const Value& x, int64_t axis) const {
   Values tiles = SplitEvenly(parts[0], axis, count_ - 1);
   tiles.push_back(parts[1]);
   return tiles;
+}
+
+Value BlendAtOnce(const Value& table, const Taps& taps) {
+  Value sum;
+  for (const Tap& tap : taps) {
+    const Value term = Gather(table, tap.row) * Unsqueeze(tap.weight, {-1});
+    sum = sum ? sum + term : term;
+  }
+  return sum;
 }
 
 Values BlendRows(const Value& table, const Tap& taps, const Tiles& tiles, const Finish& finish) {

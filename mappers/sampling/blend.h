@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "core/layout.h"
+#include "core/tuning.h"
 
 namespace p2o {
 
@@ -31,7 +32,7 @@ class Tiles {
   // Each position gathers `elements`. `most` bounds the number of tiles, and so the size of the
   // graph; it is also their number when sizes are unknown. A tile holds a multiple of `granule`
   // positions where there are enough.
-  Tiles(const Dim& positions, const Dim& elements, int64_t most, int64_t granule = 1);
+  Tiles(Graph& g, const Dim& positions, const Dim& elements, int64_t most, int64_t granule = 1);
 
   Values Cut(const Value& x, int64_t axis) const;
 
@@ -39,6 +40,14 @@ class Tiles {
   int64_t count_;
   Dim each_ = 0, last_ = 0;
 };
+
+// For `count` boxes or queries. Tiles of unknown sizes take longer to load.
+inline int64_t MostBoxTiles(Graph& g, const Dim& count) {
+  return g.tuning().most_box_tiles / (count.known() ? 1 : 2);
+}
+
+// Without tiles. The taps are of one shape, to which the result adds an axis for the channels.
+Value BlendAtOnce(const Value& table, const Taps& taps);
 
 // What to do with a tile's samples while they are in cache, if anything.
 using Finish = std::function<Value(const Value& samples)>;

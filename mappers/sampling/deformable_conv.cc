@@ -41,15 +41,16 @@ class DeformableConv final : public Mapper {
                         {"offset_group", conv_.offset_groups}}));
   }
 
-  void Opset16() override {
-    Require(g.HasFast("GridSample") && conv_.x.dtype() == DType::kFloat32 && !IsEmpty() &&
-                PixelTable(conv_.x, conv_.offset_groups).HasShortRows(),
-            "gathering is the better form");
-    Output("out", conv_.ByGridSample());
-  }
+  void Opset16() override { Output("out", conv_.ByGridSample()); }
 
   void Opset7() override {
     Output("out", IsEmpty() ? Full(g, conv_.OutputDims(), conv_.x.dtype(), 0) : conv_.ByGather());
+  }
+
+  bool Prefers(int rung) const override {
+    if (rung != 16) return rung != 19 || g.HasFast("DeformConv");
+    return g.HasFast("GridSample") && conv_.x.dtype() == DType::kFloat32 && !IsEmpty() &&
+           (g.tuning().in_one_piece || PixelTable(conv_.x, conv_.offset_groups).HasShortRows());
   }
 
  private:

@@ -7,9 +7,6 @@ namespace p2o {
 namespace {
 
 constexpr int64_t kMostSlots = 1 << 20;
-// Matrix kernels work on this many columns at a time.
-constexpr int64_t kColumns = 32;
-constexpr int64_t kLongestPatched = 16;
 
 }  // namespace
 
@@ -42,14 +39,84 @@ Value DeformableConvolution::Coordinates(int64_t axis) const {
   return Gather(pairs, g.Scalar(DType::kInt64, axis), 2) + anchors;
 }
 
+// Where each tap samples, times `gain` plus `shift`, which are (y, x): [planes, taps, 2, pixels].
+Value DeformableConvolution::AllCoordinates(const Value& gain, const Value& shift) const {
+  Graph& g = x.graph();
+  const int64_t taps = KernelTaps();
+  const auto per_channel = [&](const Value& pair) {
+    return Reshape(Tile(pair, {taps}), {2 * taps, 1, 1});
+  };
+  const auto along = [&](int64_t axis) {
+    Floats starts(2 * taps), steps(2);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t place = axis == 0 ? tap / Kernel(1) : tap % Kernel(1);
+      starts[2 * tap + axis] = static_cast<double>(place) * dilations[axis] - paddings[axis];
+    }
+    steps[axis] = static_cast<double>(strides[axis]);
+    const Value pixels = Unsqueeze(Iota(g, offset.dim(2 + axis), x.dtype()), {1 - axis});
+    const Value anchors = g.Constant(x.dtype(), {2 * taps, 1, 1}, starts) +
+                          per_channel(g.Constant(x.dtype(), {2}, steps)) * pixels;
+    return Unsqueeze(anchors, {0});
+  };
+  const Dim planes = x.dim(0) * offset_groups;
+  Value at =
+      Reshape(offset, {planes, 2 * taps, offset.dim(2), offset.dim(3)}) + along(0) + along(1);
+  if (gain) at = at * Unsqueeze(per_channel(gain), {0}) + Unsqueeze(per_channel(shift), {0});
+  return Reshape(at, {planes, taps, 2, offset.dim(2) * offset.dim(3)});
+}
+
+// `samples` is [planes, channels of a plane, ...taps and pixels].
+Value DeformableConvolution::ContractAtOnce(const Value& samples) const {
+  Graph& g = x.graph();
+  const Dim depth = filter.dim(1) * KernelTaps(), outputs = filter.dim(0);
+  if (!g.Has("Conv", x.dtype()) || !g.IsConstant(filter)) {
+    const Value columns =
+        Reshape(samples, {x.dim(0), groups, depth, offset.dim(2) * offset.dim(3)});
+    return Reshape(MatMul(Reshape(filter, {1, groups, outputs / groups, depth}), columns),
+                   OutputDims());
+  }
+  const Value columns = Reshape(samples, {x.dim(0), depth * groups, offset.dim(2), offset.dim(3)});
+  return g.Op("Conv", {columns, Reshape(filter, {outputs, depth, 1, 1})},
+              {{"kernel_shape", Ints{1, 1}}, {"group", groups}});
+}
+
+Value DeformableConvolution::ByOneGridSample() const {
+  Graph& g = x.graph();
+  const Value sizes = Cast(ToTensor(g, Part(x.dims(), 2)), x.dtype());
+  Value grid = AllCoordinates(2 / sizes, 1 / sizes - 1);
+  if (g.Has("Where")) {
+    grid = Where(Equal(grid, grid), grid, -2);
+  } else {
+    g.Warn("a NaN offset, for which Paddle reads zeros, may give any result in this runtime");
+  }
+  const Values y_first = SplitEvenly(Clamp(grid, -2, 2), 2, 2);
+  const Value maps = Reshape(x, {grid.dim(0), x.dim(1) / offset_groups, x.dim(2), x.dim(3)});
+  Value samples = g.Op("GridSample", {maps, MoveAxis(Concat({y_first[1], y_first[0]}, 2), 2, 3)});
+  if (mask) samples = samples * Reshape(mask, {grid.dim(0), 1, KernelTaps(), grid.dim(3)});
+  return ContractAtOnce(samples);
+}
+
+Value DeformableConvolution::ByOneGather() const {
+  const PixelTable table(x, offset_groups);
+  const Value all = AllCoordinates({}, {});
+  const Dims flat = {all.dim(0), all.dim(3) * KernelTaps()};
+  Values at = SplitEvenly(all, 2, 2);
+  for (Value& coordinate : at) coordinate = Reshape(coordinate, flat);
+  const Value plane = Unsqueeze(Iota(x.graph(), flat[0], DType::kInt32), {1});
+  const Taps taps = table.Bilinear({at, plane, Touches(at, Part(x.dims(), 2))}, NonFinite::kZero,
+                                   mask ? Reshape(mask, flat) : Value());
+  return ContractAtOnce(MoveAxis(BlendAtOnce(table.Rows(), taps), 2, 1));
+}
+
 Value DeformableConvolution::ByGridSample() const {
   Graph& g = x.graph();
+  if (g.tuning().in_one_piece) return ByOneGridSample();
   const Dim images = x.dim(0), planes = images * offset_groups;
   const Dim pixels = offset.dim(2) * offset.dim(3);
   const int64_t taps = KernelTaps();
   Values x_first;
   for (int64_t axis : {1, 0}) {
-    // Bounded, because onnxruntime's GridSample reads pixels for far and NaN coordinates.
+    // Paddle reads zeros for NaN, which GridSample leaves open.
     const Value size = x.dim(2 + axis).Scalar(g, x.dtype()), at = Coordinates(axis);
     const Value centers = Where(Touches({at}, {x.dim(2 + axis)}), at, -2) + 0.5;
     x_first.push_back(Reshape(centers / (size * 0.5) - 1, {planes, taps, 1, pixels}));
@@ -71,15 +138,19 @@ Value DeformableConvolution::ByGridSample() const {
 }
 
 Value DeformableConvolution::ByGather() const {
+  const Tuning tuning = x.graph().tuning();
+  if (tuning.in_one_piece) return ByOneGather();
   if (!PixelTable(x, offset_groups).HasShortRows() || groups > 1) {
     // Networks have their widest layers on their smallest maps. More tiles run a little faster and
     // load slower, as does the shape arithmetic of unknown sizes.
-    const int64_t most = KnownInts(OutputDims()) ? 50 : 32;
-    const int64_t channels = x.dim(1).known() ? std::max<int64_t>(x.dim(1).number(), 1) : 256;
-    return InTiles(std::clamp<int64_t>(most * 128 / channels, 8, most));
+    const int64_t most =
+        KnownInts(OutputDims()) ? tuning.most_convolution_tiles : tuning.convolution_tiles;
+    const Dim channels = x.dim(1).known() ? Max(x.dim(1), 1) : 2 * tuning.finely_tiled_channels;
+    return InTiles(std::clamp(most * tuning.finely_tiled_channels / channels.number(),
+                              tuning.convolution_tiles / 4, most));
   }
   // With many narrow groups the coordinates alone outgrow the cache, so convolve a few at a time.
-  const int64_t parts = std::gcd(offset_groups, 8);
+  const int64_t parts = std::gcd(offset_groups, tuning.most_group_parts);
   const Values xs = SplitEvenly(x, 1, parts), offsets = SplitEvenly(offset, 1, parts);
   const Values filters = SplitEvenly(filter, 1, parts);
   const Values masks = mask ? SplitEvenly(mask, 1, parts) : Values(parts);
@@ -88,7 +159,7 @@ Value DeformableConvolution::ByGather() const {
     const DeformableConvolution part = {xs[i],     offsets[i], filters[i],
                                         masks[i],  strides,    paddings,
                                         dilations, 1,          offset_groups / parts};
-    const Value term = part.InTiles(std::max<int64_t>(32 / parts, 16));
+    const Value term = part.InTiles(tuning.convolution_tiles / std::min<int64_t>(parts, 2));
     sum = sum ? sum + term : term;
   }
   return sum;
@@ -98,10 +169,13 @@ Value DeformableConvolution::InTiles(int64_t most_tiles) const {
   const PixelTable table(x, offset_groups);
   const Taps taps = TapsIn(table);
   const Dim positions = x.dim(0) * offset.dim(2) * offset.dim(3);
-  const Tiles cut(positions, x.dim(1) * KernelTaps() * 4, most_tiles, kColumns);
+  const Tuning tuning = x.graph().tuning();
+  const Tiles cut(x.graph(), positions, x.dim(1) * KernelTaps() * 4, most_tiles,
+                  tuning.tile_columns);
   Values tiles;
   if (table.HasShortRows() || groups > 1) {
-    const bool patches = table.channels().known() && table.channels().number() <= kLongestPatched;
+    const bool patches =
+        table.channels().known() && table.channels().number() <= tuning.longest_patched_row;
     tiles = BlendPlanes(patches ? table.Patches() : table.Rows(), patches, taps, cut,
                         [&](const Value& samples) { return ContractPlanes(samples); });
   } else {
@@ -134,11 +208,11 @@ Value DeformableConvolution::FilterBySlot() const {
   return Reshape(Transpose(split, {0, 1, 3, 2}), {outputs, channels * KernelTaps()});
 }
 
-// The filter is the left operand, because onnxruntime repacks a right one for every tile.
+// The filter is the left operand, because runtimes repack a right one for every tile.
 Value DeformableConvolution::ContractRows(const Value& samples) const {
   Graph& g = x.graph();
   const Value left = FilterBySlot(), rows = Reshape(samples, {-1, left.dim(1)});
-  if (!g.Has("Gemm")) return MatMul(left, Transpose(rows, {1, 0}));
+  if (!g.Has("Gemm", x.dtype())) return MatMul(left, Transpose(rows, {1, 0}));
   if (g.opset() >= 11) return g.Op("Gemm", {left, rows}, {{"transB", 1}});
   return g.Op("Gemm", {left, rows, Full(g, {1}, x.dtype(), 0)}, {{"transB", 1}, {"beta", 0.0}});
 }

@@ -12,9 +12,10 @@ struct DeformableConvolution {
   int64_t groups, offset_groups;
 
   Dims OutputDims() const;
-  // Samples every slot for a tile of output pixels, then contracts the tile with the filter.
+  // Samples every slot for a tile of output pixels, or for all, then contracts with the filter.
   Value ByGather() const;
-  // One GridSample per kernel tap. It keeps the channels first, which suits narrow offset groups.
+  // A GridSample per kernel tap, or one for all. It keeps the channels first, which suits narrow
+  // offset groups.
   Value ByGridSample() const;
 
  private:
@@ -23,6 +24,10 @@ struct DeformableConvolution {
   int64_t Slots() const { return offset_groups * KernelTaps(); }
 
   Value Coordinates(int64_t axis) const;
+  Value AllCoordinates(const Value& gain, const Value& shift) const;
+  Value ByOneGridSample() const;
+  Value ByOneGather() const;
+  Value ContractAtOnce(const Value& samples) const;
   Value SlotsFirst(const Value& by_image) const;
   Taps TapsIn(const PixelTable& table) const;
   Value InTiles(int64_t most_tiles) const;

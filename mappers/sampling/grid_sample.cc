@@ -12,13 +12,17 @@ class GridSample final : public Mapper {
     Require(mode_ == "bilinear" || mode_ == "nearest", "its mode '" + mode_ + "' is unknown");
     Require(padding_ == "zeros" || padding_ == "border" || padding_ == "reflection",
             "its padding mode '" + padding_ + "' is unknown");
+    if (Attr<bool>("halves_away_from_zero", false) && mode_ == "nearest") {
+      g.Warn(
+          "a point exactly between two pixels reads the even one, as in Paddle 3; Paddle 2, which "
+          "saved this model, rounds such a point away from zero");
+    }
   }
 
   void Opset20() override { Native(); }
 
   void Opset16() override {
-    Require(x_.rank() == 4 && x_.dtype() == DType::kFloat32,
-            "GridSample takes 5-D and float64 operands from opset 20");
+    Require(x_.rank() == 4, "GridSample takes 5-D operands from opset 20");
     Native();
   }
 
@@ -31,13 +35,17 @@ class GridSample final : public Mapper {
     const auto channels_first = [&](const Value& samples) {
       return Transpose(Reshape(samples, {-1, channels}), {1, 0});
     };
-    const Points points = Locate();
+    const bool at_once = mode_ == "nearest" || g.tuning().in_one_piece;
+    const Points points = Locate(at_once);
     Values tiles;
     if (mode_ == "nearest") {
       tiles = {channels_first(Gather(table.Rows(), table.RowAt(points)))};
+    } else if (at_once) {
+      tiles = {channels_first(BlendAtOnce(table.Rows(), table.Bilinear(points, NonFinite::kNaN)))};
     } else {
       const Taps taps = table.Bilinear(points, NonFinite::kNaN);
-      const Tiles cut(positions, channels * static_cast<int64_t>(taps.size()), 16);
+      const Tiles cut(g, positions, channels * static_cast<int64_t>(taps.size()),
+                      g.tuning().most_grid_tiles);
       tiles = table.HasShortRows()
                   ? BlendPlanes(table.Rows(), false, taps, cut)
                   : BlendRows(table.Rows(), JoinTaps(taps, 1, 2), cut, channels_first);
@@ -45,28 +53,32 @@ class GridSample final : public Mapper {
     Output("out", JoinChannelsFirst(tiles, dims));
   }
 
+  bool Prefers(int rung) const override { return rung == 7 || g.HasFast("GridSample"); }
+
  private:
   void Native() {
-    Require(g.HasFast("GridSample"), "the target has no fast GridSample");
     Require(mode_ != "nearest" || padding_ != "reflection" || align_corners_,
             "GridSample rounds before it reflects, which breaks ties another way");
-    // onnxruntime overflows on far coordinates. Beyond these bounds the result does not change.
-    const Value grid = padding_ == "reflection" ? grid_ : Clamp(grid_, -4, 4);
+    // Beyond these bounds the result does not change.
+    const bool bounded = padding_ != "reflection" && g.HasFault("far_grid");
+    const Value grid = bounded ? Clamp(grid_, -4, 4) : grid_;
     const std::string mode = mode_ == "bilinear" && g.opset() >= 20 ? "linear" : mode_;
     Output("out",
            g.Op("GridSample", {x_, grid},
                 {{"mode", mode}, {"padding_mode", padding_}, {"align_corners", align_corners_}}));
   }
 
-  // Each coordinate is [1, 1, images, points].
-  Points Locate() const {
+  // Each coordinate is [images, points] if `flat_points`, and else [1, 1, images, points].
+  Points Locate(bool flat_points) const {
     const Dims sizes = Part(x_.dims(), 2);
     const auto axes = static_cast<int64_t>(sizes.size());
     const Value flat = Reshape(grid_, {grid_.dim(0), Product(Part(grid_.dims(), 1, -1)), axes});
-    const Values x_first = SplitEvenly(Unsqueeze(MoveAxis(flat, 2, 0), {0}), 1, axes);
+    const Values x_first = SplitEvenly(MoveAxis(flat, 2, 0), 0, axes);
     Points points;
     for (int64_t axis = 0; axis < axes; ++axis) {
-      const Value at = InPixels(x_first[axes - 1 - axis], sizes[axis]);
+      const Value part = x_first[axes - 1 - axis];
+      const Value at =
+          InPixels(flat_points ? Squeeze(part, {0}) : Unsqueeze(part, {0}), sizes[axis]);
       points.coordinates.push_back(mode_ == "nearest" ? RoundHalfToEven(at) : at);
     }
     points.plane = Unsqueeze(Iota(g, x_.dim(0), DType::kInt32), {1});
@@ -95,10 +107,12 @@ class GridSample final : public Mapper {
   const std::string padding_ = Attr<std::string>("padding_mode");
   const bool align_corners_ = Attr<bool>("align_corners");
 };
-P2O_MAPPER(GridSample, Signature({"grid_sample"}, {"x", "grid"}, {"out"},
-                                 "where the grid is NaN or infinite, ONNX GridSample gives a "
-                                 "number and Paddle may give NaN")
-                           .InFloat32());
+P2O_MAPPER(
+    GridSample,
+    Signature({"grid_sample"}, {"x", "grid"}, {"out"},
+              "where the grid is NaN or infinite, ONNX GridSample gives a "
+              "number and Paddle may give NaN; nearest rounds halves to even, as Paddle 3 does")
+        .InFloat32());
 
 }  // namespace
 }  // namespace p2o

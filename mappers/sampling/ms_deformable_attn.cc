@@ -16,9 +16,6 @@ Value HeadsAsImages(const Value& x) {
   return Reshape(MoveAxis(x, 2, 1), Join({{dims[0] * dims[2], dims[1], 1}, Part(dims, 3)}));
 }
 
-// [levels] or [levels, 1] -> [levels, 1, 1]
-Value PerLevel(const Value& x) { return Reshape(Cast(x, DType::kInt32), {-1, 1, 1}); }
-
 // The two taps along one axis. The maps have no border, so a tap beyond the edge reads the first
 // pixel, with no weight.
 Taps Neighbours(const Value& location, const Value& size, const Operand& step) {
@@ -50,6 +47,7 @@ class MsDeformableAttention final : public Mapper {
     Require(!rows.known() || rows.number() <= INT32_MAX, "its value has more than 2^31 rows");
     const Dims dims = {images, queries, heads * width};
     if (Product(dims).Is(0)) return Output("Out", Full(g, dims, value_.dtype(), 0));
+    if (g.tuning().in_one_piece) return Output("Out", Reshape(AttendAtOnce(), dims));
     if (!ReadsEachRowOften()) {
       return Output("Out", Reshape(Attend(value_, locations_, attention_), dims));
     }
@@ -66,26 +64,49 @@ class MsDeformableAttention final : public Mapper {
     return !queries.known() || (positions.known() && queries.number() > positions.number() / 4);
   }
 
+  // The four corners of each point. `first_row` is that of the point's image and head. The levels'
+  // numbers are viewed with the sizes `per_level`.
+  Taps Corners(const Value& first_row, const Dim& heads, const Value& x, const Value& y,
+               const Value& attention, const Dims& per_level) const {
+    const auto viewed = [&](const Value& numbers) {
+      return Reshape(Cast(numbers, DType::kInt32), per_level);
+    };
+    const Values sizes = SplitEvenly(shapes_, 1, 2);
+    const Value height = viewed(sizes[0]), width = viewed(sizes[1]);
+    const Taps along_y = Neighbours(y, height, width * heads),
+               along_x = Neighbours(x, width, heads);
+    return Cross(Cross({{viewed(starts_) * heads + first_row, attention}}, along_y), along_x);
+  }
+
+  // [images * queries * heads, width]
+  Value AttendAtOnce() const {
+    const Dim images = value_.dim(0), heads = value_.dim(2);
+    const Dims points = {images * attention_.dim(1) * heads, attention_.dim(3), attention_.dim(4)};
+    const Value by_image = Iota(g, images, DType::kInt32) * (value_.dim(1) * heads);
+    const Value first_row = Expand(Unsqueeze(by_image, {1, 2}) + Iota(g, heads, DType::kInt32),
+                                   Part(attention_.dims(), 0, 3));
+    const Values xy = SplitEvenly(Reshape(locations_, Join({points, {2}})), 3, 2);
+    const Taps taps = Corners(Reshape(first_row, {-1, 1, 1}), heads, Squeeze(xy[0], {3}),
+                              Squeeze(xy[1], {3}), Reshape(attention_, points), {-1, 1});
+    return Reduce("ReduceSum", BlendAtOnce(Reshape(value_, {-1, value_.dim(3)}), taps), {1, 2});
+  }
+
   // [images * queries, heads, 1, width]
   Value Attend(const Value& value, const Value& locations, const Value& attention) const {
     const Dim images = value.dim(0), heads = value.dim(2), width = value.dim(3);
     // Everything broadcasts to [heads, levels, points, images * queries].
-    const Value by_image = Iota(g, images, DType::kInt32) * (value.dim(1) * heads);
-    Value first_row =
-        PerLevel(starts_) * heads + Unsqueeze(Iota(g, heads, DType::kInt32), {1, 2, 3});
+    Value first_row = Unsqueeze(Iota(g, heads, DType::kInt32), {1, 2, 3});
     if (!images.Is(1)) {
+      const Value by_image = Iota(g, images, DType::kInt32) * (value.dim(1) * heads);
       first_row =
           first_row + Reshape(Expand(Unsqueeze(by_image, {1}), {images, attention.dim(1)}), {-1});
     }
-    const Values sizes = SplitEvenly(shapes_, 1, 2), xy = SplitEvenly(QueriesLast(locations), 3, 2);
-    const Value map_height = PerLevel(sizes[0]), map_width = PerLevel(sizes[1]);
-    const Taps along_y = Neighbours(Squeeze(xy[1], {3}), map_height, map_width * heads);
-    const Taps along_x = Neighbours(Squeeze(xy[0], {3}), map_width, heads);
-    const Tap taps =
-        JoinTaps(Cross(Cross({{first_row, QueriesLast(attention)}}, along_y), along_x), 1, 1);
-
+    const Values xy = SplitEvenly(QueriesLast(locations), 3, 2);
+    const Tap taps = JoinTaps(Corners(first_row, heads, Squeeze(xy[0], {3}), Squeeze(xy[1], {3}),
+                                      QueriesLast(attention), {-1, 1, 1}),
+                              1, 1);
     const Dim queries = images * attention.dim(1);
-    const Tiles cut(queries, heads * taps.row.dim(2) * width, queries.known() ? 128 : 64);
+    const Tiles cut(g, queries, heads * taps.row.dim(2) * width, MostBoxTiles(g, queries));
     return Concat(BlendRows(Reshape(value, {-1, width}), taps, cut), 0);
   }
 

@@ -7,7 +7,6 @@ namespace {
 
 // Points outside are sent to row 0. Two pixels before the map make all their taps zero.
 constexpr int64_t kBefore = 2, kAfter = 1;
-constexpr int64_t kShortestLongRow = 48;
 
 // From a point's first tap to each of its taps, in rows.
 Dims TapOffsets(const Dims& steps) {
@@ -45,7 +44,7 @@ PixelTable::PixelTable(const Value& x, int64_t groups)
 }
 
 bool PixelTable::HasShortRows() const {
-  return channels_.known() && channels_.number() < kShortestLongRow;
+  return channels_.known() && channels_.number() < x_.graph().tuning().shortest_long_row;
 }
 
 // [planes, channels, ...padded sizes]

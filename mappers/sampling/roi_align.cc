@@ -31,24 +31,10 @@ class RoiAlign final : public Mapper {
     Native({{"coordinate_transformation_mode", aligned_ ? "half_pixel" : "output_half_pixel"}});
   }
 
-  // Each box has its own number of samples, so they are pooled one at a time. Adaptive samples
-  // touch every pixel of a box, so its pixels are cropped and multiplied by one matrix per axis.
   void Opset11() override {
-    Require(IsAdaptive() && (aligned_ || !g.Has("RoiAlign")), "a simpler form is exact");
+    Require(IsAdaptive(), "a fixed ratio needs no Loop");
     if (boxes_.dim(0).Is(0)) return Output("out", Full(g, OutputDims(), x_.dtype(), 0));
-    const Dim channels = x_.dim(1);
-    const Value lines = Reshape(MoveAxis(x_, 1, 3), {-1, x_.dim(3), channels});
-    const Window y = WindowAlong(0), x = WindowAlong(1);
-    const Value top = ImageOfEachBox(boxes_, boxes_num_) * x_.dim(2);
-    const Value begins = Stack({y.begin + top, x.begin}, 1), ends = Stack({y.end + top, x.end}, 1);
-    const auto pool_box = [&](const Value& box, const Values&) -> Values {
-      const Value crop = g.Op("Slice", {lines, Gather(begins, box), Gather(ends, box)});
-      const Value narrow = MatMul(PixelWeights(x, box, crop.dim(1)), crop);
-      const Value pooled =
-          MatMul(PixelWeights(y, box, crop.dim(0)), Reshape(narrow, {-1, channels * pooled_[1]}));
-      return {g.Scalar(DType::kBool, 1), Transpose(Reshape(pooled, {-1, channels}), {1, 0})};
-    };
-    Output("out", Reshape(g.Loop(boxes_.dim(0).Scalar(g), {}, {}, pool_box).at(0), OutputDims()));
+    Output("out", g.HasFault("varying_loop_shapes") ? SampleBySample() : BoxByBox());
   }
 
   void Opset10() override {
@@ -62,9 +48,12 @@ class RoiAlign final : public Mapper {
     const Dim boxes = boxes_.dim(0), bins = Dim(pooled_[0]) * pooled_[1];
     if (boxes.Is(0)) return Output("out", Full(g, OutputDims(), x_.dtype(), 0));
     const PixelTable table(x_);
+    if (g.tuning().in_one_piece && g.Has("AveragePool", x_.dtype())) {
+      return Output("out", FixedRatioAtOnce(table));
+    }
     const Tap taps = BinTaps(table);
-    const Tiles cut(boxes, bins * taps.row.dim(2) * table.channels(), boxes.known() ? 128 : 64);
-    // Flat, or onnxruntime merges the tiles' Transposes into one, which needs a third copy.
+    const Tiles cut(g, boxes, bins * taps.row.dim(2) * table.channels(), MostBoxTiles(g, boxes));
+    // Flat, or a runtime may merge the tiles' Transposes into one, which needs a third copy.
     const auto channels_first = [](const Value& pooled) {
       return Reshape(MoveAxis(pooled, 3, 1), {-1});
     };
@@ -72,9 +61,79 @@ class RoiAlign final : public Mapper {
     Output("out", Reshape(Concat(tiles, 0), OutputDims()));
   }
 
+  bool Prefers(int rung) const override {
+    if (rung == 11) return IsAdaptive() && (aligned_ || g.opset() >= 16 || !g.HasFast("RoiAlign"));
+    return rung == 7 || g.HasFast("RoiAlign");
+  }
+
  private:
   bool IsAdaptive() const { return ratio_ <= 0; }
   Dims OutputDims() const { return {boxes_.dim(0), x_.dim(1), pooled_[0], pooled_[1]}; }
+
+  // Adaptive samples touch every pixel of a box, so its pixels are cropped and multiplied by one
+  // matrix per axis.
+  Value BoxByBox() const {
+    const Dim channels = x_.dim(1);
+    const Value lines = Reshape(MoveAxis(x_, 1, 3), {-1, x_.dim(3), channels});
+    const Window y = WindowAlong(0), x = WindowAlong(1);
+    const Value top = ImageOfEachBox(boxes_, boxes_num_) * x_.dim(2);
+    const Value begins = Stack({y.begin + top, x.begin}, 1), ends = Stack({y.end + top, x.end}, 1);
+    const auto pool_box = [&](const Value& box, const Values&) -> Values {
+      const Value crop = g.Op("Slice", {lines, Gather(begins, box), Gather(ends, box)});
+      const Value narrow = MatMul(PixelWeights(x, box, crop.dim(1)), crop);
+      const Value pooled =
+          MatMul(PixelWeights(y, box, crop.dim(0)), Reshape(narrow, {-1, channels * pooled_[1]}));
+      return {g.Scalar(DType::kBool, 1), Transpose(Reshape(pooled, {-1, channels}), {1, 0})};
+    };
+    return Reshape(g.Loop(boxes_.dim(0).Scalar(g), {}, {}, pool_box).at(0), OutputDims());
+  }
+
+  // One sample of every bin of every box in each trip, so that no shape changes.
+  Value SampleBySample() const {
+    const PixelTable table(x_);
+    const Bins y = BinsAlong(0), x = BinsAlong(1);
+    const Value rows = Relu(Ceil(y.length)), columns = Relu(Ceil(x.length)), count = rows * columns;
+    const auto add_sample = [&](const Value& number, const Values& sum) -> Values {
+      const Value step = Cast(number, x_.dtype());
+      const Value row = Floor((step + 0.5) / Maximum(columns, 1)), column = step - row * columns;
+      const auto at = [&](int64_t axis, const Bins& bins, const Value& place, const Value& places) {
+        const Value within = Unsqueeze((place + 0.5) / Maximum(places, 1), {1});
+        const Value steps = Iota(g, pooled_[axis], x_.dtype()) + within;
+        return Unsqueeze(bins.start, {1}) + Unsqueeze(bins.length, {1}) * steps;
+      };
+      const Value exists = Unsqueeze(Greater(count, step), {1, 2});
+      return {g.Scalar(DType::kBool, 1),
+              sum[0] + Lattice(table, at(0, y, row, rows), at(1, x, column, columns), exists)};
+    };
+    const Value most = Reduce("ReduceMax", Concat({count, Full(g, {1}, x_.dtype(), 1)}, 0), {0});
+    const Value zeros = Full(g, {boxes_.dim(0), pooled_[0], pooled_[1], x_.dim(1)}, x_.dtype(), 0);
+    const Value sum = g.Loop(Cast(most, DType::kInt64), {}, {zeros}, add_sample)[0];
+    return MoveAxis(sum / Unsqueeze(count, {1, 2, 3}), 3, 1);
+  }
+
+  // The samples of each box where its `y` [boxes, rows] and `x` [boxes, columns] cross, as
+  // [boxes, rows, columns, channels]. They are zero unless `exists`, which may be absent.
+  Value Lattice(const PixelTable& table, const Value& y, const Value& x,
+                const Value& exists) const {
+    const Value down = Unsqueeze(y, {2}), across = Unsqueeze(x, {1});
+    const Value near = And(IsNear(down, 0), IsNear(across, 1));
+    const Value images = Cast(ImageOfEachBox(boxes_, boxes_num_), DType::kInt32);
+    const Points points = {{OntoMap(down, 0), OntoMap(across, 1)},
+                           Unsqueeze(images, {1, 2}),
+                           exists ? And(near, exists) : near};
+    return BlendAtOnce(table.Rows(), table.Bilinear(points, NonFinite::kNaN));
+  }
+
+  Value FixedRatioAtOnce(const PixelTable& table) const {
+    const auto along = [&](int64_t axis) {
+      const Value at = SamplesAlong(axis, BinsAlong(axis), ratio_, ratio_);
+      return Transpose(Reshape(at, {Dim(pooled_[axis]) * ratio_, boxes_.dim(0)}), {1, 0});
+    };
+    const Value samples = MoveAxis(Lattice(table, along(0), along(1), {}), 3, 1);
+    const Ints bin = {ratio_, ratio_};
+    return ratio_ == 1 ? samples
+                       : g.Op("AveragePool", {samples}, {{"kernel_shape", bin}, {"strides", bin}});
+  }
 
   void Native(Attributes attributes) {
     attributes.insert(attributes.end(), {{"output_height", pooled_[0]},

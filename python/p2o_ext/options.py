@@ -117,13 +117,13 @@ def _shapes(given: Any) -> Shapes | None:
 def _size(name: str, size: Any) -> int | str | None:
     if size is None or (_is_whole(size) and size == -1):
         return None
-    if _is_whole(size) and 0 < size < 2**62:
+    if _is_whole(size) and 0 <= size < 2**62:
         return int(size)
     if isinstance(size, str) and size.isprintable() and size and not size.lstrip("-").isdigit():
         return size
     raise OptionError(
-        f"input_shapes gives {name!r} the size {size!r}. Use a positive whole number, a name for a "
-        "dynamic axis, or None to leave the axis as it is."
+        f"input_shapes gives {name!r} the size {size!r}. Use zero or a positive whole number, a "
+        "name for a dynamic axis, or None to leave the axis as it is."
     )
 
 

@@ -27,6 +27,10 @@ class Value(ir.Value):
         #: Whether it is one of the model's weights, or is computed from them alone.
         self.is_weight = False
 
+    @property
+    def is_constant(self) -> bool:
+        return self.known is not None or self.const_value is not None
+
     def contents(self) -> Array | None:
         if self.known is None and self.const_value is not None:
             return self.const_value.numpy()

@@ -13,4 +13,8 @@ FAULTS = {
     "float32_layer_norm": "It fuses a float64 layer norm, and then computes it in float32.",
     "open_backward_end": "A backward Slice reads the largest integers as an open end.",
     "empty_sequence_state": "A recurrent layer zeroes the state of a sequence of length 0.",
+    "fixed_inputs": "It needs inputs whose sizes are fixed.",
+    "nan_order": "Greater and Less may be true of NaN.",
+    "empty_split": "An empty output of Split crashes it.",
+    "varying_loop_shapes": "No shape may change from one trip of a Loop to the next.",
 }

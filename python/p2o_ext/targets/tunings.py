@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Tuning:
+    #: Whether sampling is a few large nodes of rank 4 at most. It then has no tiles or rows.
+    in_one_piece: bool
     #: Sampling is cut into tiles that gather about this many elements each.
     tile_elements: int
     #: Matrix kernels work on this many columns at a time.
     tile_columns: int
-    #: Bounds on the number of tiles, since each adds nodes and loading time. The first is for a
-    #: deformable convolution of up to 128 channels; the last is for boxes and for queries.
+    #: Bounds on the number of tiles, each of which adds nodes and loading time: for a deformable
+    #: convolution of known sizes, and for one of unknown sizes or narrow groups.
     most_convolution_tiles: int
+    convolution_tiles: int
+    #: A wider layer has a smaller map, and gets fewer tiles in proportion.
+    finely_tiled_channels: int
+    #: The bounds for grid_sample, and for boxes and queries.
     most_grid_tiles: int
     most_box_tiles: int
     #: From this many channels, a MatMul for each point is the fastest way to blend its pixels.
@@ -29,9 +35,12 @@ class Tuning:
 
 
 CPU = Tuning(
+    in_one_piece=False,
     tile_elements=1 << 18,
     tile_columns=32,
     most_convolution_tiles=50,
+    convolution_tiles=32,
+    finely_tiled_channels=128,
     most_grid_tiles=16,
     most_box_tiles=128,
     shortest_long_row=48,
@@ -42,4 +51,8 @@ CPU = Tuning(
     polygon_pairs=2048,
 )
 
-TUNINGS = {"cpu": CPU}
+#: An engine's builder takes time for each node, and each trip of a loop waits for the host.
+GPU = replace(CPU, in_one_piece=True, greedy_block=512, matrix_block=512)
+NPU = replace(CPU, in_one_piece=True)
+
+TUNINGS = {"cpu": CPU, "gpu": GPU, "npu": NPU}

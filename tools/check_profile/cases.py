@@ -1,0 +1,64 @@
+"""The rows of tests/ops/ as folders: a saved model, its inputs, and Paddle's results."""
+
+import importlib
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+TESTS = Path(__file__).parents[2] / "tests"
+_INT32 = np.iinfo(np.int32)
+#: The rows' integers near 2^53 are brought down by this, since most runtimes have only int32.
+_MODULUS = 2**20
+
+
+def save_rows(root: Path) -> None:
+    """Those that are not there yet. Runtimes see no difference in a row of the legacy format."""
+    sys.path.insert(0, str(TESTS))
+    from onnxbase import Case
+
+    for row in _rows():
+        folder = root / row.id.replace("/", "_")
+        if row.refused or row.legacy or (folder / "ops.txt").exists():
+            continue
+        shutil.rmtree(folder, ignore_errors=True)
+        rng = np.random.default_rng(zlib.crc32(row.id.encode()))
+        feeds = [[_narrowed(entry.array(rng, turn)) for entry in row.inputs] for turn in (0, 1)]
+        case = Case(
+            folder,
+            row.graph,
+            feeds[0],
+            weights={name: entry.array(rng, 0) for name, entry in row.weights.items()},
+            dynamic={position: entry.unknown_axes for position, entry in enumerate(row.inputs)},
+        )
+        for suffix, feed in zip(("", "2"), feeds, strict=True):
+            results = enumerate(case.run_paddle(feed))
+            np.savez(folder / f"inputs{suffix}.npz", **{f"x{i}": x for i, x in enumerate(feed)})
+            np.savez(folder / f"expected{suffix}.npz", **{f"out{i}": x for i, x in results})
+        (folder / "ops.txt").write_text(" ".join(row.ops))
+
+
+def _rows() -> Iterator:
+    for file in sorted((TESTS / "ops").glob("rows_*.py")):
+        yield from importlib.import_module(f"ops.{file.stem}").ROWS
+
+
+def exceeds_int32(array: np.ndarray) -> np.ndarray:
+    if array.dtype != np.int64:
+        return np.zeros(array.shape, bool)
+    return (array < _INT32.min) | (array > _INT32.max)
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    if array.dtype != np.int64:
+        return array
+    return np.where(exceeds_int32(array), np.fmod(array, _MODULUS), array)
+
+
+def ops_of(case: Path) -> list[str]:
+    """The Paddle ops that a case is about. A folder from elsewhere is named after its op."""
+    listed = case / "ops.txt"
+    return listed.read_text().split() if listed.exists() else [case.name.partition(".")[0]]
