@@ -1,4 +1,4 @@
-"""Write docs/supported-ops.md from the mapper table and the audit of the host.
+"""Write docs/supported-ops.md from the mapper table.
 
 python tools/support_table.py [--check]
 """
@@ -6,21 +6,18 @@ python tools/support_table.py [--check]
 import argparse
 import difflib
 import sys
-from collections import Counter
 from pathlib import Path
 
 from p2o_ext.lower.support import SupportedOp, supported_ops
 
 DOC = Path(__file__).parents[1] / "docs" / "supported-ops.md"
-CONVERTERS = {"table": "p2o_ext", "host": "paddle2onnx"}
 PAGE = """\
 # Supported ops
 
-<!-- Written by tools/support_table.py. Edit the mappers or lower/ops/, and run it again. -->
+<!-- Written by tools/support_table.py. Edit the mappers, and run it again. -->
 
-{total} Paddle ops convert: {table} by p2o_ext's own mappers, and {host} by paddle2onnx, in the
-forms that [the audit](host-faults.md) found it to get right. `p2o-ext ops` prints this list, and
-`p2o-ext inspect MODEL` says what blocks one model.
+p2o_ext converts {total} Paddle ops. `p2o-ext ops` prints this list, and `p2o-ext inspect MODEL`
+says what blocks one model.
 
 - Names are those of `model.json`. An in-place op, such as `add_`, and an op of a legacy model, such
   as `elementwise_add`, convert as the op that they stand for.
@@ -28,10 +25,11 @@ forms that [the audit](host-faults.md) found it to get right. `p2o-ext ops` prin
   graph of its own; see [the ladder](architecture.md#the-ladder).
 - A form outside an op's limits stops the export with the reason.
 - The ops of int8 quantised models are refused. Export the float model and quantise the ONNX file.
-- For any other op, [write a rule](custom-ops.md) or [add a mapper](adding-a-mapper.md).
+- For any other op, [write a rule](custom-ops.md) or [add a mapper](adding-a-mapper.md). Without
+  one, it goes to paddle2onnx, with a warning: see [its faults](host-faults.md).
 
-| Paddle op | Converted by | From opset | Rungs | Limits |
-|---|---|---|---|---|
+| Paddle op | From opset | Rungs | Limits |
+|---|---|---|---|
 {rows}
 """
 
@@ -39,13 +37,12 @@ forms that [the audit](host-faults.md) found it to get right. `p2o-ext ops` prin
 def row(op: SupportedOp) -> str:
     rungs = ", ".join(map(str, op.rungs)) if len(op.rungs) > 1 else ""
     limits = op.limits.replace("|", r"\|")
-    return f"| `{op.op}` | {CONVERTERS[op.source]} | {op.lowest_opset} | {rungs} | {limits} |"
+    return f"| `{op.op}` | {op.lowest_opset} | {rungs} | {limits} |"
 
 
 def page() -> str:
     ops = supported_ops()
-    counts = Counter(op.source for op in ops)
-    return PAGE.format(total=len(ops), rows="\n".join(map(row, ops)), **counts)
+    return PAGE.format(total=len(ops), rows="\n".join(map(row, ops)))
 
 
 def main() -> None:

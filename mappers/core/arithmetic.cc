@@ -102,8 +102,12 @@ Value Not(const Value& x) {
 Value Where(const Value& condition, const Value& then, const Operand& otherwise) {
   Graph& g = then.graph();
   const Value other = otherwise.Like(then);
+  if (g.Has("Where", then.dtype())) return g.Op("Where", {condition, then, other});
   if (then.dtype() == DType::kBool) return Or(And(condition, then), And(Not(condition), other));
-  if (g.Has("Where")) return g.Op("Where", {condition, then, other});
+  if (!IsFloat(then.dtype()) && then.dtype() != DType::kInt32 && then.dtype() != DType::kInt64) {
+    return Cast(Where(condition, Cast(then, DType::kInt32), Cast(other, DType::kInt32)),
+                then.dtype());
+  }
   if (!IsFloat(then.dtype())) {
     const Value taken = Cast(condition, then.dtype());
     return then * taken + other * (1 - taken);

@@ -9,13 +9,23 @@ namespace p2o {
 namespace {
 
 // Sizes come from the model file, so they may be anything.
-int64_t Checked(long double exact, uint64_t wrapped) {
-  Require(exact >= -0x1p63L && exact < 0x1p63L, "a size overflows 64 bits");
-  return static_cast<int64_t>(wrapped);
+void RequireFits(bool fits) { Require(fits, "a size overflows 64 bits"); }
+
+int64_t CheckedSum(int64_t a, int64_t b) {
+  RequireFits(b >= 0 ? a <= INT64_MAX - b : a >= INT64_MIN - b);
+  return a + b;
 }
 
-long double Exact(const Dim& dim) { return static_cast<long double>(dim.number()); }
-uint64_t Bits(const Dim& dim) { return static_cast<uint64_t>(dim.number()); }
+int64_t CheckedDifference(int64_t a, int64_t b) {
+  RequireFits(b >= 0 ? a >= INT64_MIN + b : a <= INT64_MAX + b);
+  return a - b;
+}
+
+int64_t CheckedProduct(int64_t a, int64_t b) {
+  if (a > 0 && b != 0) RequireFits(b > 0 ? a <= INT64_MAX / b : b >= INT64_MIN / a);
+  if (a < 0 && b != 0) RequireFits(b > 0 ? a >= INT64_MIN / b : a >= INT64_MAX / b);
+  return a * b;
+}
 
 Dim AtRunTime(Value (*op)(const Value&, const Operand&), const Dim& a, const Dim& b) {
   Graph& g = a.known() ? *b.graph() : *a.graph();
@@ -51,17 +61,17 @@ Value Dim::Scalar(Graph& g, DType dtype) const {
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
-  if (a.known() && b.known()) return Checked(Exact(a) + Exact(b), Bits(a) + Bits(b));
+  if (a.known() && b.known()) return CheckedSum(a.number(), b.number());
   return a.Is(0) ? b : b.Is(0) ? a : AtRunTime("Add", a, b);
 }
 
 Dim operator-(const Dim& a, const Dim& b) {
-  if (a.known() && b.known()) return Checked(Exact(a) - Exact(b), Bits(a) - Bits(b));
+  if (a.known() && b.known()) return CheckedDifference(a.number(), b.number());
   return b.Is(0) ? a : AtRunTime("Sub", a, b);
 }
 
 Dim operator*(const Dim& a, const Dim& b) {
-  if (a.known() && b.known()) return Checked(Exact(a) * Exact(b), Bits(a) * Bits(b));
+  if (a.known() && b.known()) return CheckedProduct(a.number(), b.number());
   if (a.Is(0) || b.Is(0)) return 0;
   return a.Is(1) ? b : b.Is(1) ? a : AtRunTime("Mul", a, b);
 }

@@ -153,12 +153,15 @@ Value Slice(const Value& x, int64_t axis, const Dim& begin, const Dim& end, cons
   Graph& g = x.graph();
   axis = x.Axis(axis);
   Require(!step.Is(0), "a slice has a step of zero");
-  if (g.opset() >= 10) {
+  // Given constant bounds, ONNX infers that Slice-10 leaves an axis of unknown size as it is.
+  const bool is_misread =
+      g.opset() == 10 && x.shape()[axis] == Value::kUnknownSize && KnownInts({begin, end, step});
+  if (g.opset() >= 10 && !is_misread) {
     Values inputs = {x, begin.Tensor(g), end.Tensor(g), g.Int64s({axis})};
     if (!step.Is(1)) inputs.push_back(step.Tensor(g));
     return g.Op("Slice", inputs);
   }
-  if (begin.known() && end.known() && step.Is(1)) {
+  if (!is_misread && begin.known() && end.known() && step.Is(1)) {
     return g.Op(
         "Slice", {x},
         {{"starts", Ints{begin.number()}}, {"ends", Ints{end.number()}}, {"axes", Ints{axis}}});
@@ -180,11 +183,11 @@ Value Pad(const Value& x, const Dims& before, const Dims& after, double fill) {
   Require(static_cast<int64_t>(pads.size()) == 2 * x.rank(), "the padding does not fit the rank");
   const auto known = KnownInts(pads);
   if (known == Ints(pads.size(), 0)) return x;
-  if (g.opset() >= 11 && x.dtype() != DType::kBool) {
+  if (g.opset() >= 11 && g.Has("Pad", x.dtype())) {
     if (fill == 0) return g.Op("Pad", {x, ToTensor(g, pads)});
     return g.Op("Pad", {x, ToTensor(g, pads), g.Scalar(x.dtype(), fill)});
   }
-  if (known && x.dtype() == DType::kFloat32) {
+  if (g.opset() < 11 && known && x.dtype() == DType::kFloat32) {
     return g.Op("Pad", {x}, {{"pads", *known}, {"value", fill}});
   }
   Value padded = x;

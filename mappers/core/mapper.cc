@@ -28,7 +28,7 @@ Values Mapper::InputList(const std::string& name) const {
 
 Value Mapper::OptionalInput(const std::string& name) const {
   const Values values = InputList(name);
-  Require(values.size() <= 1, "operand " + name + " is a list");
+  Require(values.size() <= 1, "operand " + name + " is a list or a complex tensor");
   return values.empty() ? Value() : values[0];
 }
 

@@ -11,12 +11,22 @@ class Binary : public Mapper {
  protected:
   Value AsInput(const Value& result) const { return Cast(result, Input("x").dtype()); }
 
+  // A legacy model computes with int32 sizes, some of which arrive here as int64.
+  Value LikeX(const Value& y) const {
+    return IsFloat(x_.dtype()) || IsFloat(y.dtype()) ? y : Cast(y, x_.dtype());
+  }
+
   const Value x_ = AsNumber(Input("x")), y_ = AsNumber(Input("y"));
 };
 
 Signature OfXY(Names ops, std::string limits = "") {
   return {std::move(ops), {"x", "y"}, {"out"}, std::move(limits)};
 }
+
+P2O_FORMULA(Add, Binary, OfXY({"add"})) { return AsInput(x_ + LikeX(y_)); }
+P2O_FORMULA(Subtract, Binary, OfXY({"subtract"})) { return AsInput(x_ - LikeX(y_)); }
+P2O_FORMULA(Multiply, Binary, OfXY({"multiply"})) { return AsInput(x_ * LikeX(y_)); }
+P2O_FORMULA(Divide, Binary, OfXY({"divide"})) { return AsInput(x_ / LikeX(y_)); }
 
 P2O_FORMULA(Comparison, Binary,
             OfXY({"equal", "not_equal", "less_than", "less_equal", "greater_than",
@@ -28,7 +38,7 @@ P2O_FORMULA(Comparison, Binary,
   return op_name() == "greater_than" ? Greater(x_, y_) : GreaterOrEqual(x_, y_);
 }
 
-P2O_FORMULA(Extreme, Binary, OfXY({"maximum", "minimum"})) {
+P2O_FORMULA(Extreme, Binary, OfXY({"maximum", "minimum"}, kNanMayBeLost)) {
   return AsInput(op_name() == "maximum" ? Maximum(x_, y_) : Minimum(x_, y_));
 }
 
@@ -50,7 +60,8 @@ Value TruncatedRemainder(const Value& x, const Value& y) {
 P2O_FORMULA(
     FlooredDivision, Binary,
     OfXY({"floor_divide", "remainder"},
-         "below opset 10, floats are exact for quotients up to 2^29, and float64 is rounded")) {
+         "below opset 10, floats are exact for quotients up to 2^29, and float64 is rounded")
+        .InFloat32()) {
   const bool wants_rest = op_name() == "remainder";
   if (!IsFloat(x_.dtype()) && g.Has("Mod")) {
     const Value rest = g.Op("Mod", {x_, y_});
@@ -83,9 +94,8 @@ P2O_FORMULA(PowerOfNumber, Mapper, Signature({"pow"}, {"x"}, {"out"})) {
   return power ? Cast(power, x.dtype()) : Full(g, x.dims(), x.dtype(), 1);
 }
 
-P2O_FORMULA(Atan2, Binary, OfXY({"atan2"}, "only float32 and float16")) {
+P2O_FORMULA(Atan2, Binary, OfXY({"atan2"}, "only float32 and float16").InFloat32()) {
   Require(IsFloat(x_.dtype()), "it is not converted for integers; cast its operands to float32");
-  RefuseDouble(x_);
   // The reciprocal tells -0 from 0.
   const auto is_negative = [](const Value& v) { return Cast(Less(v + 1 / v, 0), v.dtype()); };
   const Value rise = Abs(x_), run = Abs(y_);
@@ -94,11 +104,11 @@ P2O_FORMULA(Atan2, Binary, OfXY({"atan2"}, "only float32 and float16")) {
   return Abs(is_negative(y_) * kPi - acute) * (1 - is_negative(x_) * 2);
 }
 
-P2O_FORMULA(Lerp, Binary, Signature({"lerp"}, {"x", "y", "weight"}, {"out"})) {
+P2O_FORMULA(Lerp, Binary, Signature({"lerp"}, {"x", "y", "weight"}, {"out"}).InFloat32()) {
   return x_ + Input("weight") * (y_ - x_);
 }
 
-P2O_FORMULA(AddN, Mapper, Signature({"add_n"}, {"terms"}, {"out"})) {
+P2O_FORMULA(AddN, Mapper, Signature({"add_n"}, {"terms"}, {"out"}).InFloat32()) {
   const Values terms = InputList("terms");
   Require(!terms.empty(), "there is nothing to add");
   Value total = terms[0];

@@ -19,7 +19,7 @@ class Clip final : public Mapper {
 
   const Value x_ = Input("x");
 };
-P2O_MAPPER(Clip, Signature({"clip"}, {"x", "min", "max"}, {"out"}));
+P2O_MAPPER(Clip, Signature({"clip"}, {"x", "min", "max"}, {"out"}, kNanMayBeLost));
 
 }  // namespace
 }  // namespace p2o

@@ -44,7 +44,8 @@ class CumSum final : public Mapper {
   const int64_t axis_ = terms_.Axis(Dim(Input("axis")).number());
 };
 P2O_MAPPER(CumSum, Signature({"cumsum"}, {"x", "axis"}, {"out"},
-                             "a summed axis of unknown length needs opset 11"));
+                             "a summed axis of unknown length needs opset 11")
+                       .InFloat32());
 
 }  // namespace
 }  // namespace p2o

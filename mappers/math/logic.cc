@@ -3,22 +3,39 @@
 namespace p2o {
 namespace {
 
-P2O_FORMULA(Logic, Mapper,
-            Signature({"logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and",
-                       "bitwise_or", "bitwise_xor", "bitwise_not"},
-                      {"x", "y"}, {"out"}, "bitwise and, or and xor of integers need opset 18")) {
-  const size_t cut = op_name().find('_');
-  std::string type = op_name().substr(cut + 1);
-  type[0] += 'A' - 'a';
-  const Value x = Input("x");
-  if (op_name().substr(0, cut) == "bitwise" && x.dtype() != DType::kBool) {
-    if (type != "Not") return g.Op("Bitwise" + type, {x, Input("y")});
-    if (x.dtype() == DType::kInt64) return -1 - x;
-    const double all_ones = x.dtype() == DType::kUInt8 ? 255 : -1;
-    return Cast(all_ones - Cast(x, DType::kInt32), x.dtype());
+class Logic : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+ protected:
+  Value OnFlags(const char* type) const {
+    return g.Op(type, {Cast(x_, DType::kBool), Cast(Input("y"), DType::kBool)});
   }
-  const Value flags = Cast(x, DType::kBool);
-  return type == "Not" ? Not(flags) : g.Op(type, {flags, Cast(Input("y"), DType::kBool)});
+
+  Value OnBits(const char* for_flags, const char* for_integers) const {
+    return x_.dtype() == DType::kBool ? OnFlags(for_flags) : g.Op(for_integers, {x_, Input("y")});
+  }
+
+  const Value x_ = Input("x");
+};
+
+#define P2O_LOGICAL(Class, op) P2O_FORMULA(Class, Logic, Signature({op}, {"x", "y"}, {"out"}))
+#define P2O_BITWISE(Class, op) \
+  P2O_FORMULA(Class, Logic, Signature({op}, {"x", "y"}, {"out"}, "integers need opset 18"))
+
+P2O_LOGICAL(LogicalAnd, "logical_and") { return OnFlags("And"); }
+P2O_LOGICAL(LogicalOr, "logical_or") { return OnFlags("Or"); }
+P2O_LOGICAL(LogicalXor, "logical_xor") { return OnFlags("Xor"); }
+P2O_LOGICAL(LogicalNot, "logical_not") { return Not(Cast(x_, DType::kBool)); }
+P2O_BITWISE(BitwiseAnd, "bitwise_and") { return OnBits("And", "BitwiseAnd"); }
+P2O_BITWISE(BitwiseOr, "bitwise_or") { return OnBits("Or", "BitwiseOr"); }
+P2O_BITWISE(BitwiseXor, "bitwise_xor") { return OnBits("Xor", "BitwiseXor"); }
+
+P2O_FORMULA(BitwiseNot, Logic, Signature({"bitwise_not"}, {"x"}, {"out"})) {
+  if (x_.dtype() == DType::kBool) return Not(x_);
+  if (x_.dtype() == DType::kInt64) return -1 - x_;
+  const double all_ones = x_.dtype() == DType::kUInt8 ? 255 : -1;
+  return Cast(all_ones - Cast(x_, DType::kInt32), x_.dtype());
 }
 
 }  // namespace

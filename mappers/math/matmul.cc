@@ -8,11 +8,12 @@ Value TransposedIf(bool wanted, const Value& x) {
   return wanted && x.rank() > 1 ? MoveAxis(x, -1, -2) : x;
 }
 
-// With a vector on either side, onnxruntime's fusions of MatMul go wrong, so it gets matrices.
 Value MatrixProduct(const Value& a, const Value& b) {
+  const bool is_native = IsFloat(a.dtype()) || a.graph().opset() >= 9;
+  if (is_native && !a.graph().HasFault("vector_matmul")) return MatMul(a, b);
   if (a.rank() == 1) return Squeeze(MatrixProduct(Unsqueeze(a, {0}), b), {b.rank() == 1 ? -1 : -2});
   if (b.rank() == 1) return Squeeze(MatrixProduct(a, Unsqueeze(b, {1})), {-1});
-  if (IsFloat(a.dtype()) || a.graph().opset() >= 9) return MatMul(a, b);
+  if (is_native) return MatMul(a, b);
   return Reduce("ReduceSum", Unsqueeze(a, {-1}) * Unsqueeze(b, {-3}), {-2});
 }
 
@@ -37,7 +38,7 @@ class Dot final : public Mapper {
 
   void Opset7() override { Output("out", Reduce("ReduceSum", Input("x") * Input("y"), {-1})); }
 };
-P2O_MAPPER(Dot, Signature({"dot"}, {"x", "y"}, {"out"}));
+P2O_MAPPER(Dot, Signature({"dot"}, {"x", "y"}, {"out"}).InFloat32());
 
 class Linear final : public Mapper {
  public:
@@ -60,7 +61,7 @@ class AddMatmul final : public Mapper {
     Output("out", beta == 0 ? product : product + Scaled(Input("input"), beta));
   }
 };
-P2O_MAPPER(AddMatmul, Signature({"addmm", "baddbmm"}, {"input", "x", "y"}, {"out"}));
+P2O_MAPPER(AddMatmul, Signature({"addmm", "baddbmm"}, {"input", "x", "y"}, {"out"}).InFloat32());
 
 // The op behind fully connected layers in Paddle 1 and 2.
 class FlattenedMatmul final : public Mapper {

@@ -25,12 +25,10 @@ class Distance final : public Mapper {
 
   void Opset7() override {
     const Value difference = Input("x") - Input("y");
-    const Value norm =
-        PNorm(Widened(difference), Attr<double>("p"), AxesFrom(0, difference), false);
-    Output("out", Cast(norm, difference.dtype()));
+    Output("out", PNorm(difference, Attr<double>("p"), AxesFrom(0, difference), false));
   }
 };
-P2O_MAPPER(Distance, Signature({"dist"}, {"x", "y"}, {"out"}));
+P2O_MAPPER(Distance, Signature({"dist"}, {"x", "y"}, {"out"}).InFloat32());
 
 // The op behind l2_normalize in Paddle 1 and 2.
 class L2Normalize final : public Mapper {

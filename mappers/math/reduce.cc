@@ -1,4 +1,4 @@
-#include "core/mapper.h"
+#include "math/formula.h"
 #include "math/precision.h"
 #include "math/reduction.h"
 
@@ -21,8 +21,9 @@ class Reduction : public Mapper {
   const bool keep_dims_ = Attr<bool>("keepdim", Attr<bool>("keep_dim", false));
 };
 
-Signature Reducing(Names ops) {
-  return {std::move(ops), {"x", "axis"}, {"out"}, "the axes must be constant"};
+Signature Reducing(Names ops, const std::string& limits = "") {
+  const std::string more = limits.empty() ? "" : "; " + limits;
+  return {std::move(ops), {"x", "axis"}, {"out"}, "the axes must be constant" + more};
 }
 
 class Sum final : public Reduction {
@@ -37,13 +38,14 @@ class Sum final : public Reduction {
     } else if (dtype == DType::kBool || dtype == DType::kInt32) {
       dtype = DType::kInt64;
     }
-    const Value terms = AsNumber(Cast(x_, dtype));
-    const bool may_be_long = x_.dtype() == DType::kInt64 && dtype == DType::kInt64;
-    Output("out", Cast(may_be_long ? SumInHalves(terms) : Reduced("ReduceSum", terms), dtype));
+    const Value terms = AsNumber(Widened(Cast(x_, dtype)));
+    const bool may_round =
+        x_.dtype() == DType::kInt64 && dtype == DType::kInt64 && g.HasFault("integers_as_doubles");
+    Output("out", Cast(may_round ? SumInHalves(terms) : Reduced("ReduceSum", terms), dtype));
   }
 
  private:
-  // onnxruntime adds integers as doubles, which drops the digits beyond 2^53.
+  // Each half's sum fits the 53 bits of a double.
   Value SumInHalves(const Value& x) const {
     constexpr int64_t kHalf = int64_t{1} << 31;
     const Value high = x / kHalf;
@@ -52,20 +54,72 @@ class Sum final : public Reduction {
 };
 P2O_MAPPER(Sum, Reducing({"sum"}));
 
-class Statistic final : public Reduction {
- public:
-  using Reduction::Reduction;
+P2O_FORMULA(Largest, Reduction, Reducing({"max", "amax"}, kNanMayBeLost)) {
+  return Cast(Reduced("ReduceMax", AsNumber(x_)), x_.dtype());
+}
 
-  void Opset7() override {
-    static const std::map<std::string, std::string> kTypes = {
-        {"mean", "ReduceMean"}, {"mean_all", "ReduceMean"},      {"prod", "ReduceProd"},
-        {"max", "ReduceMax"},   {"amax", "ReduceMax"},           {"min", "ReduceMin"},
-        {"amin", "ReduceMin"},  {"logsumexp", "ReduceLogSumExp"}};
-    Output("out", Cast(Reduced(kTypes.at(op_name()), AsNumber(x_)), x_.dtype()));
+P2O_FORMULA(Smallest, Reduction, Reducing({"min", "amin"}, kNanMayBeLost)) {
+  return Cast(Reduced("ReduceMin", AsNumber(x_)), x_.dtype());
+}
+
+P2O_FORMULA(LogSumExp, Reduction, Reducing({"logsumexp"}).InFloat32()) {
+  return Cast(Reduced("ReduceLogSumExp", AsNumber(x_)), x_.dtype());
+}
+
+P2O_FORMULA(Mean, Reduction, Reducing({"mean", "mean_all"}).InFloat32()) {
+  const Value mean = Cast(Reduced("ReduceMean", AsNumber(x_)), x_.dtype());
+  if (!IsFloat(x_.dtype()) || !g.HasFault("empty_mean")) return mean;
+  Dim count = 1;
+  for (int64_t axis : axes_) {
+    if (x_.shape()[axis] <= 0) count = count * x_.dim(axis);
   }
-};
-P2O_MAPPER(Statistic,
-           Reducing({"mean", "mean_all", "prod", "max", "amax", "min", "amin", "logsumexp"}));
+  // 0 / 0 is the NaN that the mean of nothing should be.
+  return count.Is(1) ? mean : mean / Cast(Minimum(count.Scalar(g, DType::kFloat32), 1), x_.dtype());
+}
+
+// The product along an axis, as an axis of size 1, by multiplying one half by the other.
+Value ProductByHalving(const Value& x, int64_t axis) {
+  Graph& g = x.graph();
+  const auto with_a_one = [&](const Value& factors) {
+    Dims dims = factors.dims();
+    dims[axis] = 1;
+    return Concat({factors, Full(g, dims, x.dtype(), 1)}, axis);
+  };
+  const auto halved = [&](const Value& factors) {
+    const Dim size = factors.dim(axis), half = (size + 1) / 2;
+    const Value even = size.known() && size.number() % 2 == 0 ? factors : with_a_one(factors);
+    return Slice(even, axis, 0, half) * Slice(even, axis, half, half * 2);
+  };
+  Value product = x.shape()[axis] > 0 ? x : with_a_one(x);
+  if (product.dim(axis).known()) {
+    while (!product.dim(axis).Is(1)) product = halved(product);
+    return product;
+  }
+  const auto pass = [&](const Value& /*iteration*/, const Values& carried) -> Values {
+    const Value next = halved(carried[0]);
+    return {Greater(next.dim(axis).Scalar(g), 1), next};
+  };
+  return Gather(g.Loop({}, g.Scalar(DType::kBool, 1), {product}, pass)[0], g.Int64s({0}), axis);
+}
+
+P2O_FORMULA(Prod, Reduction,
+            Reducing({"prod"},
+                     "below opset 11, an int64 product over an axis of unknown size is exact only "
+                     "up to 2^53, with a warning")
+                .InFloat32()) {
+  if (x_.dtype() == DType::kInt64 && g.HasFault("integers_as_doubles")) {
+    const auto is_known = [&](int64_t axis) { return x_.shape()[axis] != Value::kUnknownSize; };
+    if (std::all_of(axes_.begin(), axes_.end(), is_known) || (g.opset() >= 11 && g.Has("Loop"))) {
+      Value product = x_;
+      for (int64_t axis : axes_) product = ProductByHalving(product, axis);
+      return keep_dims_ ? product : Squeeze(product, axes_);
+    }
+    g.Warn(
+        "the runtime may round a product beyond 2^53; fix the sizes with input_shapes, or export "
+        "with Loop, from opset 11");
+  }
+  return Cast(Reduced("ReduceProd", AsNumber(x_)), x_.dtype());
+}
 
 class AllOrAny final : public Reduction {
  public:

@@ -5,13 +5,13 @@
 namespace p2o {
 namespace {
 
-// onnxruntime has float64 kernels for few of ONNX's activations, so those have a second spelling.
+// An activation that ONNX has is also spelled out, for a target that lacks it for some dtype.
 class Activation : public Mapper {
  public:
   using Mapper::Mapper;
 
  protected:
-  bool HasKernel(const char* type) const { return !IsDouble(x_) && g.Has(type); }
+  bool HasKernel(const char* type) const { return g.Has(type, x_.dtype()); }
   Value Tanh(const Value& x) const { return g.Op("Tanh", {x}); }
 
   Value Softplus(const Value& x) const {
@@ -39,28 +39,44 @@ class Activation : public Mapper {
 
 #define P2O_ACTIVATION(Class, op) P2O_FORMULA(Class, Activation, Signature({op}, {"x"}, {"out"}))
 
+// For a formula whose steps would overflow, or lose its digits, in float16.
+#define P2O_WIDE_ACTIVATION(Class, op) \
+  P2O_FORMULA(Class, Activation, Signature({op}, {"x"}, {"out"}).InFloat32())
+
+P2O_FORMULA(Rectifier, Activation, Signature({"relu"}, {"x"}, {"out"}, kNanMayBeLost)) {
+  return Cast(Relu(AsNumber(x_)), x_.dtype());
+}
+
+P2O_FORMULA(Silu, Activation, Signature({"silu", "swish"}, {"x"}, {"out"})) {
+  return x_ * g.Op("Sigmoid", {x_});
+}
+
+P2O_WIDE_ACTIVATION(TanhShrink, "tanh_shrink") { return x_ - Tanh(x_); }
+
 P2O_ACTIVATION(LeakyRelu, "leaky_relu") {
   const double slope = Attr<double>("negative_slope");
   if (HasKernel("LeakyRelu")) return g.Op("LeakyRelu", {x_}, {{"alpha", slope}});
   return Where(Greater(x_, 0), x_, x_ * slope);
 }
 
-P2O_ACTIVATION(ScaledSoftplus, "softplus") {
+P2O_WIDE_ACTIVATION(ScaledSoftplus, "softplus") {
   const double beta = Attr<double>("beta"), threshold = Attr<double>("threshold");
   return beta == 1 ? SoftplusUpTo(x_, threshold) : SoftplusUpTo(x_ * beta, threshold) / beta;
 }
 
-P2O_ACTIVATION(Mish, "mish") { return x_ * Tanh(SoftplusUpTo(x_, Attr<double>("lambda"))); }
+P2O_WIDE_ACTIVATION(Mish, "mish") { return x_ * Tanh(SoftplusUpTo(x_, Attr<double>("lambda"))); }
 
-P2O_ACTIVATION(LogSigmoid, "logsigmoid") { return -Softplus(-x_); }
+P2O_WIDE_ACTIVATION(LogSigmoid, "logsigmoid") { return -Softplus(-x_); }
 
 P2O_ACTIVATION(Softsign, "softsign") {
   return HasKernel("Softsign") ? g.Op("Softsign", {x_}) : x_ / (Abs(x_) + 1);
 }
 
-P2O_ACTIVATION(Relu6, "relu6") { return Clamp(x_, 0, 6); }
+P2O_FORMULA(Relu6, Activation, Signature({"relu6"}, {"x"}, {"out"}, kNanMayBeLost)) {
+  return Clamp(x_, 0, 6);
+}
 
-P2O_ACTIVATION(HardTanh, "hardtanh") {
+P2O_FORMULA(HardTanh, Activation, Signature({"hardtanh"}, {"x"}, {"out"}, kNanMayBeLost)) {
   return Clamp(x_, Attr<double>("t_min"), Attr<double>("t_max"));
 }
 
@@ -74,7 +90,7 @@ P2O_ACTIVATION(HardSwish, "hardswish") {
 
 P2O_ACTIVATION(PlainElu, "elu") { return Elu(x_, Attr<double>("alpha")); }
 
-P2O_ACTIVATION(Celu, "celu") {
+P2O_WIDE_ACTIVATION(Celu, "celu") {
   const double alpha = Attr<double>("alpha");
   return Where(Greater(x_, 0), x_, (Exp(x_ / alpha) - 1) * alpha);
 }
@@ -85,7 +101,7 @@ P2O_ACTIVATION(Selu, "selu") {
   return Elu(x_, alpha) * scale;
 }
 
-P2O_ACTIVATION(ScaledTanh, "stanh") {
+P2O_WIDE_ACTIVATION(ScaledTanh, "stanh") {
   return Tanh(x_ * Attr<double>("scale_a")) * Attr<double>("scale_b");
 }
 
@@ -111,7 +127,6 @@ P2O_FORMULA(Gelu, Activation,
     const Value cube = g.Op("Pow", {x_, g.Scalar(x_.dtype(), 3)});
     return x_ * 0.5 * (Tanh((x_ + cube * 0.044715) * std::sqrt(2 / kPi)) + 1);
   }
-  RefuseDouble(x_);
   return x_ * (g.Op("Erf", {x_ / std::sqrt(2.0)}) + 1) * 0.5;
 }
 
@@ -120,7 +135,7 @@ P2O_FORMULA(PRelu, Activation, Signature({"prelu"}, {"x", "alpha"}, {"out"})) {
   const ChannelOrder order(Attr<std::string>("data_format"));
   Value slope = Cast(Input("alpha"), x_.dtype());
   if (mode == "channel") {
-    slope = AlongAxis(slope, x_, order.last() ? -1 : 1);
+    slope = ViewedAgainst(slope, x_, order.last() ? -1 : 1);
   } else {
     Require(mode == "all" || mode == "element", "its mode is not known");
     slope = Reshape(slope, mode == "all" ? Dims(x_.rank() > 0, 1) : Part(x_.dims(), 1));

@@ -1,5 +1,4 @@
 #include "core/mapper.h"
-#include "math/precision.h"
 #include "nn/window.h"
 
 namespace p2o {
@@ -38,7 +37,9 @@ class Convolution final : public ConvolutionOp {
  public:
   using ConvolutionOp::ConvolutionOp;
 
-  void Opset7() override { Output("out", order_.FromOnnx(IsDouble(x_) ? ByColumns() : Native())); }
+  void Opset7() override {
+    Output("out", order_.FromOnnx(g.Has("Conv", x_.dtype()) ? Native() : ByColumns()));
+  }
 
  private:
   Value Native() const {
@@ -49,7 +50,6 @@ class Convolution final : public ConvolutionOp {
                 OnnxAttributes({"pads", Ints(2 * window_.rank(), 0)}));
   }
 
-  // onnxruntime has no float64 Conv.
   Value ByColumns() const {
     const Dim batch = x_.dim(0), channels = filter_.dim(0),
               depth = Product(Part(filter_.dims(), 1));
@@ -67,7 +67,6 @@ class TransposedConvolution final : public ConvolutionOp {
   using ConvolutionOp::ConvolutionOp;
 
   void Opset7() override {
-    RefuseDouble(x_);
     const Dims extra = ExtraSizes();
     const auto pads = KnownInts(Join({window_.before, window_.after})), known = KnownInts(extra);
     if (pads && known &&

@@ -28,7 +28,7 @@ inline void RequireRank(const Value& x, int64_t rank) {
 }
 
 // A vector, shaped to broadcast along `axis` of `x`.
-inline Value AlongAxis(const Value& vector, const Value& x, int64_t axis) {
+inline Value ViewedAgainst(const Value& vector, const Value& x, int64_t axis) {
   Dims dims(x.rank() - x.Axis(axis), 1);
   dims[0] = -1;
   return Reshape(vector, dims);

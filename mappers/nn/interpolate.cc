@@ -70,9 +70,8 @@ class Interpolate final : public Mapper {
   }
 
   void Opset7() override {
-    const bool upsample_fits = g.opset() < 11 && g.Has(g.opset() == 10 ? "Resize" : "Upsample") &&
-                               alignment_ == Alignment::kOrigin && HasNativeKernel() &&
-                               All(&ResizedAxis::HasWholeScale);
+    const bool upsample_fits = g.opset() < 11 && alignment_ == Alignment::kOrigin &&
+                               HasNativeKernel() && All(&ResizedAxis::HasWholeScale);
     Output("out", upsample_fits ? order_.FromOnnx(Upsampled(order_.ToOnnx(x_))) : Gathered());
   }
 
@@ -85,7 +84,8 @@ class Interpolate final : public Mapper {
   }
 
   bool HasNativeKernel() const {
-    if (x_.dtype() != DType::kFloat32) return false;
+    if (!IsFloat(x_.dtype()) || !g.Has(g.opset() >= 10 ? "Resize" : "Upsample", x_.dtype()))
+      return false;
     if (method_ != Method::kNearest) return true;
     return alignment_ == Alignment::kOrigin && All(&ResizedAxis::FloorsExactly);
   }
@@ -158,7 +158,7 @@ class Interpolate final : public Mapper {
     }
     Require(IsFloat(x.dtype()), "only floats can be blended");
     const auto term = [&](int64_t offset, const Value& weight) {
-      return pixels(below + offset) * AlongAxis(Cast(weight, x.dtype()), x, position);
+      return pixels(below + offset) * ViewedAgainst(Cast(weight, x.dtype()), x, position);
     };
     if (method_ == Method::kLinear) return term(0, 1 - rest) + term(1, rest);
     // Keys' cubic convolution with a = -0.75, for a distance below 1 and for one from 1 to 2.

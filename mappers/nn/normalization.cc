@@ -10,10 +10,10 @@ namespace {
 Value Standardized(const Value& x, const Ints& axes, double epsilon) {
   Graph& g = x.graph();
   const Value centred = x - Reduce("ReduceMean", x, axes, true);
-  const Value squares = g.Op("Pow", {centred, g.Scalar(x.dtype(), 2)});
-  // Runtimes fuse float64 too, but then compute in float32.
-  const Value variance =
-      Reduce("ReduceMean", IsDouble(x) ? centred * centred : squares, axes, true);
+  const bool must_not_fuse = IsDouble(x) && g.HasFault("float32_layer_norm");
+  const Value squares =
+      must_not_fuse ? centred * centred : g.Op("Pow", {centred, g.Scalar(x.dtype(), 2)});
+  const Value variance = Reduce("ReduceMean", squares, axes, true);
   return centred / Sqrt(variance + epsilon);
 }
 
@@ -22,10 +22,10 @@ class Normalization : public Mapper {
   using Mapper::Mapper;
 
  protected:
-  // An operand in the dtype of the input, or `count` times `absent`.
-  Value Parameter(const std::string& name, const Dim& count, double absent) const {
+  // An operand in the dtype of `x`, or `count` times `absent`.
+  Value Parameter(const std::string& name, const Value& x, const Dim& count, double absent) const {
     const Value given = OptionalInput(name);
-    return given ? Cast(given, x_.dtype()) : Full(g, {count}, x_.dtype(), absent);
+    return given ? Cast(given, x.dtype()) : Full(g, {count}, x.dtype(), absent);
   }
 
   // Applies the scale and the bias, where present, viewed with the sizes `dims`.
@@ -40,7 +40,7 @@ class Normalization : public Mapper {
     return Affine(y, Join({{-1}, Dims(y.rank() - 1 - y.Axis(1), 1)}));
   }
 
-  bool HasInstanceNorm() const { return !IsDouble(x_) && g.Has("InstanceNormalization"); }
+  bool HasInstanceNorm() const { return g.Has("InstanceNormalization", x_.dtype()); }
 
   const ChannelOrder order_{Attr<std::string>("data_format", "NCHW")};
   const Value x_ = order_.ToOnnx(Input("x"));
@@ -61,13 +61,14 @@ class BatchNorm final : public Normalization {
 
  private:
   Value BySavedStatistics() const {
-    const Value mean = Cast(Input("mean"), x_.dtype());
-    const Value variance = Cast(Input("variance"), x_.dtype());
+    // A float16 model keeps its statistics in float32, where a variance may pass 65504.
+    const Value x = Input("variance").dtype() == x_.dtype() ? x_ : Widened(x_);
+    const Value mean = Cast(Input("mean"), x.dtype()),
+                variance = Cast(Input("variance"), x.dtype());
     const Dim channels = mean.dim(0);
-    return g.Op(
-        "BatchNormalization",
-        {x_, Parameter("scale", channels, 1), Parameter("bias", channels, 0), mean, variance},
-        {{"epsilon", epsilon_}});
+    const Values operands = {x, Parameter("scale", x, channels, 1),
+                             Parameter("bias", x, channels, 0), mean, variance};
+    return Cast(g.Op("BatchNormalization", operands, {{"epsilon", epsilon_}}), x_.dtype());
   }
 
   Value ByBatchStatistics() const {
@@ -88,11 +89,12 @@ class InstanceNorm final : public Normalization {
     if (!HasInstanceNorm() || x_.rank() < 3) {
       return Output("y", AffinePerChannel(Standardized(Widened(x_), AxesFrom(2, x_), epsilon_)));
     }
-    const Values operands = {x_, Parameter("scale", x_.dim(1), 1), Parameter("bias", x_.dim(1), 0)};
+    const Values operands = {x_, Parameter("scale", x_, x_.dim(1), 1),
+                             Parameter("bias", x_, x_.dim(1), 0)};
     Output("y", g.Op("InstanceNormalization", operands, {{"epsilon", epsilon_}}));
   }
 };
-P2O_MAPPER(InstanceNorm, Signature({"instance_norm"}, {"x", "scale", "bias"}, {"y"}));
+P2O_MAPPER(InstanceNorm, Signature({"instance_norm"}, {"x", "scale", "bias"}, {"y"}).InFloat32());
 
 // ONNX's GroupNormalization changed meaning between opsets 18 and 21, and few runtimes have it.
 class GroupNorm final : public Normalization {
@@ -113,7 +115,7 @@ class GroupNorm final : public Normalization {
     Output("y", order_.FromOnnx(AffinePerChannel(Reshape(y, dims))));
   }
 };
-P2O_MAPPER(GroupNorm, Signature({"group_norm"}, {"x", "scale", "bias"}, {"y"}));
+P2O_MAPPER(GroupNorm, Signature({"group_norm"}, {"x", "scale", "bias"}, {"y"}).InFloat32());
 
 class LayerNorm final : public Normalization {
  public:
@@ -123,8 +125,8 @@ class LayerNorm final : public Normalization {
     Require(!IsDouble(x_), "LayerNormalization computes in float32");
     const Dim count = Product(dims_);
     Output("out", g.Op("LayerNormalization",
-                       {x_, Reshape(Parameter("scale", count, 1), dims_),
-                        Reshape(Parameter("bias", count, 0), dims_)},
+                       {x_, Reshape(Parameter("scale", x_, count, 1), dims_),
+                        Reshape(Parameter("bias", x_, count, 0), dims_)},
                        {{"axis", first_axis_}, {"epsilon", epsilon_}}));
   }
 
@@ -146,7 +148,8 @@ class AffineChannel final : public Mapper {
   void Opset7() override {
     const Value x = Input("x");
     const int64_t axis = ChannelOrder(Attr<std::string>("data_layout")).last() ? -1 : 1;
-    Output("out", x * AlongAxis(Input("scale"), x, axis) + AlongAxis(Input("bias"), x, axis));
+    Output("out",
+           x * ViewedAgainst(Input("scale"), x, axis) + ViewedAgainst(Input("bias"), x, axis));
   }
 };
 P2O_MAPPER(AffineChannel, Signature({"affine_channel"}, {"x", "scale", "bias"}, {"out"}));

@@ -36,12 +36,16 @@ class Pool final : public Mapper {
     Require(!adaptive_ || !(global_ || (is_max_ && op_name().rfind("pool", 0) == 0)),
             "adaptive is set together with global_pooling or the pooling type max");
     const bool whole = global_ || (adaptive_ && KnownInts(kernel_) == Ints(kernel_.size(), 1));
-    const bool native = !IsUsed("mask") && !IsDouble(x_);
+    const auto serves = [&](const char* type) {
+      return !IsUsed("mask") && g.Has(type, x_.dtype());
+    };
+    const char* global_type = is_max_ ? "GlobalMaxPool" : "GlobalAveragePool";
+    const bool native = serves(is_max_ ? "MaxPool" : "AveragePool");
     Value out;
-    if (whole && native) {
-      out = g.Op(is_max_ ? "GlobalMaxPool" : "GlobalAveragePool", {x_});
+    if (whole && serves(global_type)) {
+      out = g.Op(global_type, {x_});
     } else if (whole || adaptive_) {
-      const auto even = native ? EvenWindow() : std::nullopt;
+      const auto even = native && !whole ? EvenWindow() : std::nullopt;
       out = even ? Native(*even) : Gathered(AdaptiveBins(whole ? Dims(sizes_.size(), 1) : kernel_));
     } else {
       const SlidingWindow window = Window();
@@ -134,7 +138,7 @@ class Pool final : public Mapper {
       const Bins& bins = all[axis - 2];
       const Value taps = GatherBins(out, axis, bins, is_max_ ? lowest : 0);
       out = Reduce(is_max_ ? "ReduceMax" : "ReduceSum", taps, {axis});
-      divisor = divisor * AlongAxis(Cast(bins.divisor, out.dtype()), out, axis);
+      divisor = divisor * ViewedAgainst(Cast(bins.divisor, out.dtype()), out, axis);
       if (!index) continue;
       const Value is_below = Less(taps, Unsqueeze(out, {axis}));
       const Value places = GatherBins(index, axis, bins, INT32_MAX);

@@ -1,5 +1,4 @@
 #include "core/mapper.h"
-#include "math/precision.h"
 #include "nn/image.h"
 
 namespace p2o {
@@ -26,7 +25,6 @@ class Rnn final : public Mapper {
                 initial_.size() == cell_.states,
             "its weights or states do not fit its layers");
     Value x = Input("x");
-    RefuseDouble(x);
     std::vector<Values> last(cell_.states);
     for (int64_t layer = 0; layer < layers_; ++layer) {
       const Values results = Layer(x, layer);
@@ -70,9 +68,10 @@ class Rnn final : public Mapper {
     return Stack(directions, 0);
   }
 
-  // A sequence of length 0 keeps its initial state in Paddle, and gets zeros in onnxruntime.
+  // A sequence of length 0 keeps its initial state in Paddle.
   Value UnlessEmpty(const Value& state, const Value& initial) const {
-    return lengths_ ? Where(AlongAxis(Greater(lengths_, 0), state, 1), state, initial) : state;
+    if (!lengths_ || !g.HasFault("empty_sequence_state")) return state;
+    return Where(ViewedAgainst(Greater(lengths_, 0), state, 1), state, initial);
   }
 
   Cell ReadCell() const {

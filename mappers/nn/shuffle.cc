@@ -31,7 +31,6 @@ class PixelShuffle final : public Shuffle {
   using Shuffle::Shuffle;
 
   void Opset11() override {
-    Require(IsFloat(x_.dtype()), "onnxruntime's DepthToSpace takes only floats");
     const Value out = g.Op("DepthToSpace", {x_}, {{"blocksize", r_}, {"mode", "CRD"}});
     Output("out", order_.FromOnnx(out));
   }

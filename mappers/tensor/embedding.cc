@@ -1,7 +1,7 @@
 // The ops that turn ids into vectors.
 
 #include "core/mapper.h"
-#include "tensor/indexing.h"
+#include "math/precision.h"
 
 namespace p2o {
 namespace {
@@ -11,10 +11,10 @@ class Embedding final : public Mapper {
   using Mapper::Mapper;
 
   void Opset7() override {
-    const Value ids = Input("x"), vectors = Gather(Input("weight"), Widened(ids));
+    const Value ids = Input("x"), vectors = Gather(Input("weight"), AsNumber(ids));
     if (padding_id_ == -1) return Output("out", vectors);
-    const Value is_padding = Unsqueeze(Equal(Widened(ids), padding_id_), {-1});
-    Output("out", Choose(is_padding, g.Scalar(vectors.dtype(), 0), vectors));
+    const Value is_padding = Unsqueeze(Equal(AsNumber(ids), padding_id_), {-1});
+    Output("out", Where(is_padding, g.Scalar(vectors.dtype(), 0), vectors));
   }
 
  private:

@@ -26,8 +26,11 @@ class GatherNd final : public Mapper {
  public:
   using Mapper::Mapper;
 
+  // For one coordinate, a plain Gather is enough.
+  bool Prefers(int rung) const override { return rung == 7 || depth_ > 1; }
+
   void Opset11() override {
-    Require(depth_ > 1, "Gather is enough");
+    Require(depth_ > 0, "an index has no coordinates");
     Output("out", g.Op("GatherND", {x_, Cast(index_, DType::kInt64)}));
   }
 

@@ -11,8 +11,9 @@ class IndexPut final : public Mapper {
  public:
   using Mapper::Mapper;
 
+  bool Prefers(int rung) const override { return rung == (FillsOneMask() ? 7 : 11); }
+
   void Opset11() override {
-    if (FillsOneMask()) return Opset7();
     Values coordinates;
     for (const Value& index : indices_) {
       if (index.dtype() != DType::kBool) {
@@ -37,7 +38,7 @@ class IndexPut final : public Mapper {
     Value mask = indices_[0];
     while (mask.rank() < x_.rank()) mask = Unsqueeze(mask, {-1});
     const Value fill = x_.rank() == 0 ? Reshape(value_, {}) : value_;
-    Output("out", Choose(mask, fill, x_));
+    Output("out", Where(mask, fill, x_));
   }
 
  private:

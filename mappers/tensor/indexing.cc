@@ -57,13 +57,4 @@ Value FlatPositionsAlong(const Value& x, const Value& indices, int64_t axis) {
 
 Value NonZero(const Value& x) { return x.graph().Op("NonZero", {Cast(x, DType::kBool)}); }
 
-Value Choose(const Value& condition, const Value& then, const Value& otherwise) {
-  if (then.dtype() == DType::kBool) return Where(condition, then, otherwise);
-  return Cast(Where(condition, Widened(then), Widened(otherwise)), then.dtype());
-}
-
-Value Widened(const Value& x) {
-  return IsFloat(x.dtype()) || x.dtype() == DType::kInt64 ? x : Cast(x, DType::kInt32);
-}
-
 }  // namespace p2o

@@ -23,9 +23,5 @@ Value FlatPositionsAlong(const Value& x, const Value& indices, int64_t axis);
 
 // The coordinates of the elements that are not zero, as [rank, count].
 Value NonZero(const Value& x);
-// Where, also for the narrow integers that onnxruntime has no kernel for.
-Value Choose(const Value& condition, const Value& then, const Value& otherwise);
-// Bool and the integers of under 32 bits as int32, for which more ops have kernels.
-Value Widened(const Value& x);
 
 }  // namespace p2o

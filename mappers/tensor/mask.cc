@@ -11,7 +11,7 @@ class WhereOp final : public Mapper {
   using Mapper::Mapper;
 
   void Opset7() override {
-    Output("out", Choose(Cast(Input("condition"), DType::kBool), Input("x"), Input("y")));
+    Output("out", Where(Cast(Input("condition"), DType::kBool), Input("x"), Input("y")));
   }
 };
 P2O_MAPPER(WhereOp, Signature({"where"}, {"condition", "x", "y"}, {"out"}));
@@ -24,7 +24,7 @@ class MaskedFill final : public Mapper {
     const Value x = Input("x");
     Value fill = Cast(Input("value"), x.dtype());
     if (fill.shape() == Ints{1}) fill = Squeeze(fill, {0});
-    Output("out", Choose(Cast(Input("mask"), DType::kBool), fill, x));
+    Output("out", Where(Cast(Input("mask"), DType::kBool), fill, x));
   }
 };
 P2O_MAPPER(MaskedFill, Signature({"masked_fill"}, {"x", "mask", "value"}, {"out"}));

@@ -57,7 +57,8 @@ class PutAlongAxis final : public Mapper {
   const std::string reduce_ = Attr<std::string>("reduce");
   const bool include_self_ = Attr<bool>("include_self", true);
 };
-P2O_MAPPER(PutAlongAxis, Signature({"put_along_axis"}, {"arr", "indices", "values"}, {"out"}));
+P2O_MAPPER(PutAlongAxis,
+           Signature({"put_along_axis"}, {"arr", "indices", "values"}, {"out"}).InFloat32());
 
 }  // namespace
 }  // namespace p2o

@@ -7,7 +7,7 @@ namespace {
 
 constexpr char kLimits[] = "the same distribution as Paddle's, but other numbers";
 
-// `type` is RandomNormal or RandomUniform. Their kernels make only float32 and float64.
+// `type` is RandomNormal or RandomUniform. Halves are drawn as float32, as in Paddle.
 Value Draw(Graph& g, const std::string& type, const Dims& dims, DType dtype, int64_t seed = 0) {
   const DType drawn = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
   Attributes attributes = {{"dtype", static_cast<int>(drawn)}};
@@ -75,9 +75,11 @@ class Multinomial final : public Mapper {
  public:
   using Mapper::Mapper;
 
+  bool Prefers(int rung) const override { return rung == (IsIndependent() ? 7 : 10); }
+
   // Without replacement the classes race: each arrives after an exponential time at its own rate.
   void Opset10() override {
-    if (IsIndependent()) return Opset7();
+    Require(!replacement_ || count_.Is(1), "drawing with replacement needs ONNX Multinomial");
     const Value unit = Draw(g, "RandomUniform", weights_.dims(), DType::kFloat32);
     const Value times = -Log(Clamp(unit, 0x1p-32, 1 - 0x1p-24));
     const Attributes last_axis = {{"axis", weights_.Axis(-1)}};

@@ -30,17 +30,10 @@ class Arange final : public Mapper {
     const bool from_zero = start.KnownFloats() == Floats{0};
     const bool by_one = step.KnownFloats() == Floats{1};
     const Value length = from_zero ? end : end - start;
-    const Value count = Count(by_one ? length : length / step);
+    const Value count = Relu(Ceil(by_one ? length : length / step));
     const Value index = Iota(g, Dim(count), start.dtype());
     const Value offsets = by_one ? index : index * step;
     return from_zero ? offsets : offsets + start;
-  }
-
-  // Relu(ceil(x)). Older onnxruntimes have no float64 kernel for either.
-  static Value Count(const Value& steps) {
-    if (steps.dtype() != DType::kFloat64) return Relu(Ceil(steps));
-    const Value whole = Cast(steps, DType::kInt64);
-    return Maximum(whole + Cast(Greater(steps, Cast(whole, steps.dtype())), DType::kInt64), 0);
   }
 
   // Paddle casts each operand to the result's dtype first.

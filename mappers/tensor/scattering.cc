@@ -1,5 +1,6 @@
 #include "tensor/scattering.h"
 
+#include "math/precision.h"
 #include "tensor/indexing.h"
 
 namespace p2o {
@@ -20,6 +21,8 @@ Reduction ReductionOf(Combine combine) {
 bool IsNative(const Graph& g, Combine combine) {
   return combine == Combine::kAssign || g.opset() >= ReductionOf(combine).lowest_opset;
 }
+
+Value ForReducing(const Value& x) { return AsNumber(Widened(x)); }
 
 // Running totals within each run of equal `rows`. The reach doubles until it spans the longest run.
 Value ScanRuns(const Value& rows, const Value& updates, const Reduction& reduction) {
@@ -51,20 +54,13 @@ Value ScatterSorted(const Value& x, const Value& rows, const Value& updates, Com
   return ScatterRows(x, targets, results, Combine::kAssign);
 }
 
-// ScatterElements also serves for whole rows: onnxruntime's ScatterND shares the updates among
-// threads, which race where an index repeats.
-Value ScatterElements(const Value& x, const Value& indices, const Value& updates, int64_t axis,
-                      Combine combine) {
-  Attributes attributes = {{"axis", x.Axis(axis)}};
-  if (combine != Combine::kAssign) attributes.emplace_back("reduction", ReductionOf(combine).name);
-  return x.graph().Op("ScatterElements", {x, indices, updates}, attributes);
-}
-
-// Reductions have no kernels for the narrow dtypes.
-Value ForReducing(const Value& x, Combine combine) {
-  if (combine == Combine::kAssign) return x;
-  const bool is_half = x.dtype() == DType::kFloat16 || x.dtype() == DType::kBFloat16;
-  return is_half ? Cast(x, DType::kFloat32) : Widened(x);
+// `type` is ScatterElements or ScatterND.
+Value NativeScatter(const char* type, const Value& x, const Value& indices, const Value& updates,
+                    Combine combine, Attributes attributes = {}) {
+  if (combine == Combine::kAssign) return x.graph().Op(type, {x, indices, updates}, attributes);
+  attributes.emplace_back("reduction", ReductionOf(combine).name);
+  const Values inputs = {ForReducing(x), indices, ForReducing(updates)};
+  return Cast(x.graph().Op(type, inputs, attributes), x.dtype());
 }
 
 Value Matrix(const Value& x, size_t row_axes) {
@@ -76,8 +72,7 @@ Value Matrix(const Value& x, size_t row_axes) {
 Value ScatterAlong(const Value& x, const Value& indices, const Value& updates, int64_t axis,
                    Combine combine) {
   if (IsNative(x.graph(), combine)) {
-    const Value wide = ForReducing(x, combine), wide_updates = ForReducing(updates, combine);
-    return Cast(ScatterElements(wide, indices, wide_updates, axis, combine), x.dtype());
+    return NativeScatter("ScatterElements", x, indices, updates, combine, {{"axis", x.Axis(axis)}});
   }
   const Value positions = Reshape(FlatPositionsAlong(x, indices, axis), {-1});
   return Reshape(ScatterRows(Reshape(x, {-1}), positions, Reshape(updates, {-1}), combine),
@@ -85,12 +80,15 @@ Value ScatterAlong(const Value& x, const Value& indices, const Value& updates, i
 }
 
 Value ScatterRows(const Value& x, const Value& rows, const Value& updates, Combine combine) {
-  if (IsNative(x.graph(), combine)) {
+  if (!IsNative(x.graph(), combine)) {
+    const Value forward = FromFront(rows, x.dim(0));
+    return Cast(ScatterSorted(ForReducing(x), forward, ForReducing(updates), combine), x.dtype());
+  }
+  if (x.graph().HasFault("racing_scatter")) {
     const Value indices = Expand(AlongAxis(rows, 0, x.rank()), updates.dims());
     return ScatterAlong(x, indices, updates, 0, combine);
   }
-  const Value wide = ForReducing(x, combine), wide_updates = ForReducing(updates, combine);
-  return Cast(ScatterSorted(wide, FromFront(rows, x.dim(0)), wide_updates, combine), x.dtype());
+  return NativeScatter("ScatterND", x, Unsqueeze(Cast(rows, DType::kInt64), {1}), updates, combine);
 }
 
 Value ScatterAt(const Value& x, const Values& coordinates, const Value& updates, Combine combine) {

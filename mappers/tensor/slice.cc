@@ -56,12 +56,12 @@ class StridedSlice final : public Mapper {
   }
 
  private:
-  // Going backward, ONNX moves a start that lies before the axis onto it, and onnxruntime reads the
-  // largest integers as an open end.
-  static bool OnnxAgrees(const Dim& start, const Dim& end, const Dim& step) {
+  // Going backward, ONNX moves a start that lies before the axis onto it.
+  bool OnnxAgrees(const Dim& start, const Dim& end, const Dim& step) const {
     if (!step.known()) return false;
-    return step.number() > 0 ||
-           (start.known() && start.number() >= -1 && end.known() && end.number() < INT32_MAX);
+    if (step.number() > 0) return true;
+    if (!start.known() || start.number() < -1) return false;
+    return !g.HasFault("open_backward_end") || (end.known() && end.number() < INT32_MAX);
   }
 
   const Ints axes_ = Attr<Ints>("axes");

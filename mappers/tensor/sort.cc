@@ -1,6 +1,7 @@
 // The ops that rank the elements of an axis.
 
 #include "core/mapper.h"
+#include "math/precision.h"
 #include "tensor/indexing.h"
 
 namespace p2o {
@@ -13,7 +14,7 @@ Values Leading(const Value& x, const Dim& count, int64_t axis, bool largest) {
   axis = x.Axis(axis);
   if (g.opset() >= 11) {
     const Values found =
-        g.Ops("TopK", {Widened(x), count.Tensor(g)}, {{"axis", axis}, {"largest", largest}}, 2);
+        g.Ops("TopK", {AsNumber(x), count.Tensor(g)}, {{"axis", axis}, {"largest", largest}}, 2);
     return {Cast(found[0], x.dtype()), found[1]};
   }
   Require(x.dtype() == DType::kFloat32, "below opset 11 only float32 can be sorted");
@@ -69,23 +70,23 @@ class ArgExtremum final : public Mapper {
   using Mapper::Mapper;
 
   void Opset7() override {
-    const Value x = Widened(Input("x"));
-    const bool whole = Attr<bool>("flatten") || x.rank() == 0;
+    const Value x = AsNumber(Input("x"));
+    const bool flatten = Attr<bool>("flatten"), whole = flatten || x.rank() == 0;
     Value index = whole ? Find(Reshape(x, {-1}), 0, false)
                         : Find(x, x.Axis(Dim(Input("axis")).number()), keep_dims_);
-    if (whole && keep_dims_) index = Reshape(index, Dims(x.rank(), 1));
+    if (whole && keep_dims_) index = Reshape(index, Dims(flatten ? x.rank() : 1, 1));
     const std::string dtype = Attr<std::string>("dtype");
     Output("out", dtype == "int32" ? Cast(index, DType::kInt32) : index);
   }
 
  private:
   Value Find(const Value& x, int64_t axis, bool keep_dims) const {
-    // onnxruntime's ArgMax has long lacked these dtypes, and a cast would merge close numbers.
-    if (x.dtype() == DType::kInt64 || x.dtype() == DType::kFloat64) {
+    const char* type = largest_ ? "ArgMax" : "ArgMin";
+    if (!g.Has(type, x.dtype())) {  // A cast would merge close numbers.
       const Value index = Leading(x, 1, axis, largest_)[1];
       return keep_dims ? index : Squeeze(index, {axis});
     }
-    return g.Op(largest_ ? "ArgMax" : "ArgMin", {x}, {{"axis", axis}, {"keepdims", keep_dims}});
+    return g.Op(type, {x}, {{"axis", axis}, {"keepdims", keep_dims}});
   }
 
   const bool largest_ = op_name() == "argmax", keep_dims_ = Attr<bool>("keepdims");

@@ -41,5 +41,21 @@ class SplitWithNum final : public Mapper {
 };
 P2O_MAPPER(SplitWithNum, Signature({"split_with_num"}, {"x", "axis"}, {"out"}, "a constant axis"));
 
+class Unstack final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const Value x = Input("x");
+    const int64_t axis = Attr<int64_t>("axis"), given = Attr<int64_t>("num", 0);
+    const int64_t count = given > 0 ? given : x.FixedSize(axis, "the size of the axis");
+    Require(count <= 1 << 20, "the number of parts is out of range");
+    Values parts = count == 0 ? Values{} : Split(x, axis, Dims(count, 1));
+    for (Value& part : parts) part = Squeeze(part, {axis});
+    OutputList("out", parts);
+  }
+};
+P2O_MAPPER(Unstack, Signature({"unbind", "unstack"}, {"x"}, {"out"}));
+
 }  // namespace
 }  // namespace p2o

@@ -1,7 +1,6 @@
 // The ops that keep or make the diagonals of a matrix.
 
 #include "core/mapper.h"
-#include "tensor/indexing.h"
 
 namespace p2o {
 namespace {
@@ -16,15 +15,13 @@ class Triangle final : public Mapper {
   using Mapper::Mapper;
 
   void Opset14() override {
-    const DType dtype = x_.dtype();
-    Require(IsFloat(dtype) || dtype == DType::kInt64, "Trilu lacks a kernel for the dtype");
     Output("out", g.Op("Trilu", {x_, Dim(diagonal_).Scalar(g)}, {{"upper", upper_}}));
   }
 
   void Opset7() override {
     const Value diagonals = Diagonals(g, x_.dim(-2), x_.dim(-1));
     const Value cleared = upper_ ? Less(diagonals, diagonal_) : Greater(diagonals, diagonal_);
-    Output("out", Choose(cleared, g.Scalar(x_.dtype(), 0), x_));
+    Output("out", Where(cleared, g.Scalar(x_.dtype(), 0), x_));
   }
 
  private:

@@ -11,7 +11,7 @@ class Unique final : public Mapper {
     Require(Attr<bool>("is_sorted", true), "is_sorted is false");
     const Value x = Input("x");
     const Ints axis = Attr<Ints>("axis");
-    Value keys = IsFloat(x.dtype()) ? x : Cast(x, DType::kInt64);
+    Value keys = IsFloat(x.dtype()) || g.Has("Unique", x.dtype()) ? x : Cast(x, DType::kInt64);
     Attributes attributes;
     if (axis.empty()) {
       keys = Reshape(keys, {-1});

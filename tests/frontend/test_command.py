@@ -110,7 +110,7 @@ def test_ops_lists_who_converts_each_op(run):
     rows = {line.split()[0]: line.split()[1:3] for line in run("ops")[1].splitlines()}
 
     assert (rows["deformable_conv"], rows["while"]) == (["table", "7"], ["table", "11"])
-    assert rows["tanh"] == ["host", "7"]
+    assert rows["tanh"] == ["table", "7"]
     assert len(json.loads(run("ops", "--json")[1])) == len(rows) - 1
 
 

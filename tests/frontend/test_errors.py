@@ -5,7 +5,7 @@ from paddle.vision.ops import nms
 
 import p2o_ext
 from onnxbase import normal
-from p2o_ext.host import checked
+from p2o_ext import _core
 
 
 def several_faults(x):
@@ -38,7 +38,7 @@ def test_inspect_reports_what_blocks_an_export_and_writes_nothing(op_case, rng):
     assert [(x.name, x.dtype, x.shape) for x in free.inputs] == [("x0", "float32", ("x0_dim0", 4))]
     assert [(x.dtype, x.shape) for x in free.outputs] == [("int64", (None,))]
     ops = [(entry.op, entry.count, entry.source, entry.rung) for entry in free.ops]
-    assert ops == [("nms", 1, "table", 11), ("relu", 1, "host", None)]
+    assert ops == [("nms", 1, "table", 11), ("relu", 1, "table", 7)]
     assert set(case.folder.iterdir()) == before
 
 
@@ -56,17 +56,20 @@ def test_an_op_that_no_output_needs_blocks_nothing(op_case, rng):
     case.assert_matches_paddle(feed, opsets=[7])
 
 
-def test_a_host_op_that_the_audit_does_not_cover_is_exported_with_a_warning(
-    op_case, rng, monkeypatch
-):
-    monkeypatch.delitem(checked.checked_ops(), "tanh")
+def test_an_op_without_a_rule_goes_to_the_host_with_a_warning(op_case, rng, monkeypatch):
+    table = {op: entry for op, entry in _core.table().items() if op != "tanh"}
+    monkeypatch.setattr(_core, "table", lambda: table)
     feed = [normal(rng, 3)]
+    case = op_case(lambda x: F.relu(F.tanh(x)), feed)
 
-    exported = op_case(lambda x: F.relu(F.tanh(x)), feed).export()
+    exported = case.export()
 
     exported.assert_matches_paddle(feed)
+    assert exported.converted_by("tanh") == ("host", None)
     [warning] = exported.result.warnings
     assert warning.startswith("tanh was converted by paddle2onnx")
+    with pytest.raises(p2o_ext.ExportError, match=r"tanh at tanh\.\d+: it needs ONNX Tanh"):
+        case.export(without=["Tanh"])
 
 
 @pytest.mark.parametrize(

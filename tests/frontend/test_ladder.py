@@ -1,5 +1,5 @@
+import numpy as np
 import paddle
-import paddle.nn.functional as F
 import pytest
 from paddle.vision.ops import deform_conv2d
 
@@ -45,9 +45,13 @@ def test_running_out_of_rungs_names_both_ops(deform):
         deform.export(19, without=["DeformConv", "GridSample", "Gather", "MatMul", "Conv"])
 
 
-def test_without_holds_for_the_hosts_ops_too(op_case, rng):
-    with pytest.raises(p2o_ext.ExportError, match=r"tanh at tanh\.\d+: it needs ONNX Tanh"):
-        op_case(F.tanh, [normal(rng, 2)]).export(without=["Tanh"])
+def test_the_rung_reported_is_the_one_that_a_mapper_prefers(op_case, rng):
+    for index, rung in [([[1], [0]], 7), ([[1, 2], [0, 1]], 11)]:
+        feed = [normal(rng, 2, 3), np.int64(index)]
+        exported = op_case(paddle.gather_nd, feed).export(13)
+
+        exported.assert_matches_paddle(feed)
+        assert exported.converted_by("gather_nd") == ("table", rung)
 
 
 def test_a_misspelt_op_type_is_refused(deform):

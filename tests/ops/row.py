@@ -1,4 +1,4 @@
-"""A row of the audit: one form of one Paddle op, and the inputs to try it on.
+"""A row: one form of one Paddle op, and the inputs to try it on.
 
     Row("relu", "dynamic", F.relu, f32(N, 3, W))
     Row("erf", "float64", paddle.erf, f64(4), refused="float64")
@@ -82,6 +82,7 @@ class Row:
 
     `op` names the PIR op that the saved model must hold, or several, with spaces between.
     `lowest` is for a form that needs a higher opset than the op advertises.
+    `opsets` replaces the usual ones, for a form that the op's limits rule out at some.
     `refused` is a pattern that the export's error must match at every opset.
     `emits` and `avoids` name ONNX ops, with spaces between, or map an opset to such names.
     """
@@ -95,6 +96,7 @@ class Row:
         weights=None,
         legacy=False,
         lowest=None,
+        opsets=None,
         refused=None,
         tolerance=None,
         emits="",
@@ -103,6 +105,7 @@ class Row:
         self.ops, self.graph, self.inputs = op.split(), graph, inputs
         self.id = "-".join([*self.ops, form.replace(" ", "_"), *["legacy"] * legacy])
         self.weights, self.legacy, self.lowest = weights or {}, legacy, lowest
+        self.opsets = opsets
         self.refused, self.tolerance, self.emits, self.avoids = refused, tolerance, emits, avoids
 
 

@@ -117,13 +117,7 @@ ROWS = [
         for op in "abs sign square floor ceil round trunc".split()
     ),
     *(
-        Row(
-            op,
-            "integers",
-            getattr(paddle, op),
-            i64(W, low=1),
-            refused="cast its operand to float32",
-        )
+        Row(op, "integers", getattr(paddle, op), i64(W, low=1))
         for op in "exp log log2 log10".split()
     ),
     Row("log1p", "integers", paddle.log1p, i64(W, low=0)),

@@ -159,6 +159,40 @@ ROWS = [
         )
         for flag in (False, True)
     ),
+    Row(
+        "einsum",
+        "native",
+        lambda x: paddle.einsum("ij,kj", x, x),
+        f32(N, W),
+        emits={7: "MatMul", 12: "Einsum"},
+    ),
+    Row(
+        "prod",
+        "exact",
+        lambda x: [x.prod(), x.prod(1, True), x[:, :2].prod(0)],
+        given([[3**20, 3**15, -1], [1, 7, 3]], "int64"),
+    ),
+    Row(
+        "prod",
+        "exact with unknown sizes",
+        lambda x: [x.prod(), x.prod(1, True)],
+        given([[3**20, 3**15, -1, 2, 5]], "int64", [[3**39], [-1]]),
+        opsets=(11, 21),
+    ),
+    Row("prod", "no integers", on_each(lambda x: x.prod(0)), i64((3, 0), 2), i64(0, 2)),
+    Row(
+        "mean",
+        "of nothing",
+        on_each(lambda x: [x.mean(), x.mean(0), x.mean(1)]),
+        f32((3, 0), 2),
+        f64(0, 2),
+    ),
+    Row(
+        "argmax argmin",
+        "0-D kept",
+        lambda x: [x.argmax(0, True), x.argmin(-1, True), x.argmax(None, True)],
+        f32(),
+    ),
     *(
         Row(
             "einsum",
@@ -171,6 +205,10 @@ ROWS = [
             ("...ij,jk", f32(N, 3, W), f32(W, 2)),
             ("i,j->ji", f64(W), f64(C)),
             ("ii->i", f32(4, 4)),
+            ("iji,jk->ki", f32(C, W, C), f32(W, 2)),
+            ("abcd,dcef->fabe", f32(N, 2, W, 3), f32(3, W, C, 2)),
+            ("bij,bjk->bik", f32(1, 2, (1, 4)), f32(3, 4, (5, 0))),
+            ("...i,...i->...", f32(N, 1, W), f32(3, W)),
             ("ijk->kj", f32(N, 3, W)),
             ("ij,ij->", f32(1, W), f32(3, W)),
             ("Ab,bc,cD->AD", f32(N, 3), f32(3, W), f32(W, 2)),

@@ -1,4 +1,4 @@
-"""No op of the host escapes the audit, and the support table says so truly."""
+"""Every op that paddle2onnx knows has a mapper, and the support table says so truly."""
 
 import subprocess
 import sys
@@ -84,7 +84,7 @@ def test_the_support_table_is_found_stale_when_a_line_differs(tmp_path):
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
     assert tool().returncode == tool("--check").returncode == 0
-    file.write_text(file.read_text().replace("`erf` | paddle2onnx | 9", "`erf` | paddle2onnx | 7"))
+    file.write_text(file.read_text().replace("`erf` | 9", "`erf` | 7"))
     stale = tool("--check")
     assert stale.returncode == 1
-    assert "+| `erf` | paddle2onnx | 9" in stale.stderr
+    assert "+| `erf` | 9" in stale.stderr

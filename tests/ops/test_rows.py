@@ -1,4 +1,4 @@
-"""Run every row of the rows_*.py files against Paddle, whoever converts its op."""
+"""Run every row of the rows_*.py files against Paddle."""
 
 import importlib
 from pathlib import Path
@@ -7,7 +7,6 @@ import pytest
 
 import p2o_ext
 from p2o_ext import _core
-from p2o_ext.host.checked import checked_ops
 
 OPSETS = (7, 11, 13, 18, 21)
 ROWS = [
@@ -19,7 +18,7 @@ TABLE = _core.table()
 
 
 def advertised_opset(op):
-    return min(TABLE[op].rungs) if op in TABLE else checked_ops().get(op, {"opset": 7})["opset"]
+    return min(TABLE[op].rungs) if op in TABLE else 7
 
 
 def named_at(names, opset):
@@ -48,34 +47,13 @@ def test_row(op_case, rng, row):
     if lowest > 7:
         with pytest.raises(p2o_ext.ExportError, match=f"opset {lowest}"):
             case.export(lowest - 1)
-    for exported in case.at_opsets(sorted({max(opset, lowest) for opset in OPSETS})):
+    for exported in case.at_opsets(sorted({max(opset, lowest) for opset in row.opsets or OPSETS})):
         exported.assert_matches_paddle(*feeds, tolerance=row.tolerance)
         for op in row.ops:
             sources = {entry.source for entry in exported.result.ops if entry.op == op}
-            assert sources == {"host" if op in checked_ops() else "table"}, op
+            assert sources == {"table"}, op
         assert named_at(row.emits, exported.opset) <= set(exported.onnx_ops)
         assert not named_at(row.avoids, exported.opset) & set(exported.onnx_ops)
-
-
-def test_each_op_left_to_the_host_has_a_row_at_its_advertised_opset():
-    """test_row then proves that the host converts the op there, and that one lower is refused."""
-    proven = {
-        op
-        for row in ROWS
-        if not row.refused
-        for op in row.ops
-        if (row.lowest or max(map(advertised_opset, row.ops))) == advertised_opset(op)
-    }
-    assert set(checked_ops()) <= proven
-
-
-def test_no_op_is_listed_for_both_the_host_and_the_table():
-    assert not set(checked_ops()) & set(TABLE)
-
-
-def test_entries_have_only_known_keys():
-    for op, entry in checked_ops().items():
-        assert set(entry) <= {"opset", "limits", "dtypes"}, op
 
 
 def test_rows_have_distinct_ids():

@@ -36,6 +36,13 @@ def test_constant_bounds(tmp_path_factory, index, dynamic, opset):
     case.export(opset).assert_matches_paddle(*feeds)
 
 
+def test_a_sliced_axis_is_not_taken_to_keep_its_unknown_size(op_case, rng):
+    feed = [normal(rng, 3, 4)]
+    case = op_case(lambda x: [paddle.shape(x), paddle.shape(x[:1]), x[::-2]], feed, dynamic="all")
+
+    case.assert_matches_paddle(feed, opsets=[9, 10, 11])
+
+
 @pytest.mark.parametrize("opset", [7, 13])
 @pytest.mark.parametrize("some", [False, True])
 def test_every_run_time_bound_and_step(op_case, rng, opset, some):

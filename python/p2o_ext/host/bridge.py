@@ -16,8 +16,8 @@ import onnx_ir as ir
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
-from p2o_ext.host.checked import refuse_known_faults
 from p2o_ext.host.isolated import IsolatedProgram, output_name
+from p2o_ext.host.refusals import refuse_known_faults
 from p2o_ext.lower.bound import Operand, with_declared_rank
 from p2o_ext.program import ListType, Op, TensorType, Type
 from p2o_ext.worker.client import JobFailed, shared_worker
@@ -46,7 +46,7 @@ class Host:
         self._unknown_ops: set[str] = set()
 
     def convert(self, op: Op, operands: Sequence[Operand], used: Sequence[bool]) -> list[Operand]:
-        refuse_known_faults(op, operands, self._emitter.opset)
+        refuse_known_faults(op, operands)
         if op.is_custom or op.name in self._unknown_ops:
             raise UnknownOp
         declared = _result_types(op, operands)

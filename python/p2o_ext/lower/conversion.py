@@ -12,7 +12,6 @@ from p2o_ext.cli.progress import progress
 from p2o_ext.finish.assemble import assemble
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
-from p2o_ext.host.checked import checked_ops
 from p2o_ext.lower.bound import Bound, placeholder
 from p2o_ext.lower.ends import make_ends
 from p2o_ext.lower.walk import Walk
@@ -115,10 +114,10 @@ def _op_counts(walk: Walk) -> tuple[OpInfo, ...]:
 
 def _warnings(model: ir.Model, ops: tuple[OpInfo, ...], options: Options) -> list[str]:
     warnings = [
-        f"{entry.op} was converted by paddle2onnx, and p2o_ext's audit has no row for it, so the "
+        f"{entry.op} was converted by paddle2onnx, since p2o_ext has no rule for it, so the "
         "result has not been checked against Paddle. Export with verify=True (--verify)."
         for entry in ops
-        if entry.source == "host" and entry.op not in checked_ops()
+        if entry.source == "host"
     ]
     if options.target is None and any(n.op_type == "DeformConv" for n in model.graph.all_nodes()):
         warnings.append(_DEFORM_CONV_NOTICE)

@@ -10,7 +10,6 @@ from typing import Any
 
 from p2o_ext import _core
 from p2o_ext.errors import OptionError
-from p2o_ext.host.checked import checked_ops
 from p2o_ext.lower import containers, control_flow
 from p2o_ext.options import check_opset
 
@@ -78,7 +77,7 @@ def register_mapper(
 
 
 def _refuse_clash(rule: Rule) -> None:
-    if rule.op in _core.table() or rule.op in checked_ops():
+    if rule.op in _core.table():
         raise OptionError(f"{rule.op} has a built-in rule. Pass replace=True to override it.")
     for other in _registered:
         if (other.op, other.opset) == (rule.op, rule.opset):

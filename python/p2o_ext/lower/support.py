@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from p2o_ext import _core
 from p2o_ext.graph import subgraphs
-from p2o_ext.host.checked import checked_ops
 from p2o_ext.lower import containers, control_flow
 from p2o_ext.lower.rules import Rules
 
@@ -16,18 +15,15 @@ _ARRAY_LIMITS = "An array that a loop or branch changes holds tensors of one dty
 @dataclass(frozen=True)
 class SupportedOp:
     op: str
-    source: str  # "user", "table" or "host".
+    source: str  # "user" or "table".
     lowest_opset: int
-    rungs: tuple[int, ...]  # Highest first. The host has none.
+    rungs: tuple[int, ...]  # Highest first.
     limits: str
 
 
 def supported_ops() -> list[SupportedOp]:
     """By name, each under the source that converts it first."""
-    found = {
-        op: SupportedOp(op, "host", entry["opset"], (), entry.get("limits", ""))
-        for op, entry in checked_ops().items()
-    }
+    found: dict[str, SupportedOp] = {}
     for op, mapper in _core.table().items():
         found[op] = SupportedOp(op, "table", min(mapper.rungs), tuple(mapper.rungs), mapper.limits)
     lowest = subgraphs.LOWEST_OPSET
