@@ -50,10 +50,12 @@ def onnx_ops(path):
     return Counter(node.op_type for node in all_nodes(model.graph))
 
 
-def open_session(path):
+def open_session(model):
+    """Of a file, or of a model's bytes."""
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return ort.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    source = model if isinstance(model, bytes) else str(model)
+    return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
 
 def assert_same(got, expected, tolerance=None, context=""):

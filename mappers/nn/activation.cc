@@ -120,7 +120,8 @@ P2O_ACTIVATION(ThresholdedRelu, "thresholded_relu") {
 
 // Both forms are spelled as runtimes expect them when they fuse a Gelu.
 P2O_FORMULA(Gelu, Activation,
-            Signature({"gelu"}, {"x"}, {"out"}, "the exact form needs opset 9, and not float64")) {
+            Signature({"gelu"}, {"x"}, {"out"}, "the exact form needs opset 9, and not float64")
+                .InFloat32()) {
   const bool by_tanh = Attr<bool>("approximate");
   if (HasKernel("Gelu")) return g.Op("Gelu", {x_}, {{"approximate", by_tanh ? "tanh" : "none"}});
   if (by_tanh) {

@@ -209,7 +209,7 @@ def test_the_ops_between_layers_run_in_half(op_case, rng, opset):
 
 
 def test_large_weights_stay_on_disk():
-    emitter = Emitter(Target(13))
+    emitter = Emitter(resolve_target(None, 13, []))
     numbers = np.ones((4, 4), np.float32)
     stored = ir.LazyTensor(lambda: ir.tensor(numbers), FLOAT, ir.Shape([4, 4]))
     mask = ir.LazyTensor(lambda: ir.tensor(numbers * np.inf), FLOAT, ir.Shape([4, 4]))

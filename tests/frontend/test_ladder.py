@@ -6,6 +6,7 @@ from paddle.vision.ops import deform_conv2d
 import p2o_ext
 from onnxbase import ALL_OPSETS, normal
 from p2o_ext import _core
+from p2o_ext.targets import Target
 
 
 @pytest.fixture
@@ -52,6 +53,31 @@ def test_the_rung_reported_is_the_one_that_a_mapper_prefers(op_case, rng):
 
         exported.assert_matches_paddle(feed)
         assert exported.converted_by("gather_nd") == ("table", rung)
+
+
+@pytest.mark.parametrize(
+    ("graph", "plain"),
+    [
+        (lambda x, rows: paddle.index_add(x, rows, 0, x), {"Unsqueeze", "ScatterND"}),
+        (lambda x, rows: paddle.matmul(x, x), {"MatMul"}),
+        (lambda x, rows: x.mean(), {"ReduceMean"}),
+        (lambda x, rows: rows.prod(), {"ReduceProd"}),
+        (lambda x, rows: rows.sum(), {"ReduceSum"}),
+    ],
+)
+def test_a_detour_is_taken_only_for_a_target_with_the_fault(
+    op_case, rng, monkeypatch, graph, plain
+):
+    feed = [normal(rng, 3), np.int64([2, 1, 2])]
+    case = op_case(lambda *both: [graph(*both), *map(paddle.abs, both)], feed, dynamic="all")
+    wary = case.export(18)
+
+    monkeypatch.setattr(Target, "has_fault", lambda self, fault: False)
+    direct = case.export(18)
+
+    assert set(direct.onnx_ops) == {"Abs", *plain} != set(wary.onnx_ops)
+    wary.assert_matches_paddle(feed)
+    direct.assert_matches_paddle(feed)
 
 
 def test_a_misspelt_op_type_is_refused(deform):
