@@ -13,8 +13,9 @@ from onnxbase import DATA, normal, open_session, uniform
 from p2o_ext.finish.assemble import assemble
 from p2o_ext.finish.clamp_inf import clamp_infinities
 from p2o_ext.finish.fp16 import convert_to_fp16
-from p2o_ext.graph.emitter import Emitter, Target
+from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
+from p2o_ext.targets import resolve_target
 
 HALF, FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
 
