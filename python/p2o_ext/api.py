@@ -12,9 +12,9 @@ from p2o_ext.errors import ExportError, OptionError, own_faults_reported, quoted
 from p2o_ext.options import Feed, Names, Options, PathArgument, Shapes, as_path, check_opset
 from p2o_ext.read.folders import find_models
 from p2o_ext.read.given import open_given
-from p2o_ext.read.layer import is_layer
+from p2o_ext.read.layer import flat_spec, has_own_spec, is_layer
 from p2o_ext.results import Export, Inspection
-from p2o_ext.verification import Verification, verify_file
+from p2o_ext.verification import Expected, OnnxFile, Verification, verify_file
 
 
 @own_faults_reported()
@@ -86,23 +86,34 @@ def inspect(model_dir: PathArgument | Any, opset: int = 19, **options: Any) -> I
 
 @own_faults_reported()
 def verify(
-    model_dir: PathArgument,
+    model_dir: PathArgument | Any,
     onnx_file: PathArgument,
     feed: Feed | None = None,
     *,
     rtol: float | None = None,
     atol: float | None = None,
     op_libraries: Sequence[PathArgument] = (),
+    runtime: str | None = None,
+    expected: Expected | None = None,
 ) -> Verification:
-    """Run Paddle and onnxruntime on `feed`, or on generated inputs, and compare their outputs.
+    """Run Paddle and a runtime on `feed`, or on generated inputs, and compare their outputs.
 
-    The default tolerances suit the file's precision. `op_libraries` are the shared libraries of
-    the model's custom ops.
+    Args:
+        model_dir: A saved model, or a paddle.nn.Layer, which is run as it is.
+        onnx_file: Its export.
+        feed: Arrays by input name, or an .npz file of them.
+        rtol: By default it suits the file's precision and the runtime.
+        atol: Likewise.
+        op_libraries: The shared libraries of the model's custom ops.
+        runtime: A target's name. By default the file's own target, if its package is installed.
+        expected: The outputs for `feed`, or an .npz file of them, in place of running Paddle.
     """
-    file = as_path(onnx_file, "onnx_file")
-    with open_given(model_dir) as given:
+    file, spec = OnnxFile(as_path(onnx_file, "onnx_file")), None
+    if is_layer(model_dir) and not has_own_spec(model_dir):
+        spec = flat_spec(file.inputs)
+    with open_given(model_dir, input_spec=spec) as given:
         settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "op_libraries": op_libraries}
-        return verify_file(given.saved, file, feed, scratch=given.scratch, **settings)
+        return verify_file(given, file, feed, runtime=runtime, expected=expected, **settings)
 
 
 @own_faults_reported()

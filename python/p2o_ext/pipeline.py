@@ -26,6 +26,7 @@ def export(given: GivenModel, options: Options, path: Path | None, verify: bool 
     path = path or default_destination(given.saved.path)
     check_destination(path, given.saved.files)
 
+    options = given.with_own_names(options)
     made = convert(given, options)
     if made.blockers:
         raise ExportError(refusal(given.name, options, made.blockers)) from made.cause
@@ -47,6 +48,7 @@ def export(given: GivenModel, options: Options, path: Path | None, verify: bool 
 
 
 def inspect(given: GivenModel, options: Options) -> Inspection:
+    options = given.with_own_names(options)
     made = convert(given, options)
     lowest = lowest_opset(given, options, made)
     return Inspection(made.inputs, made.outputs, made.ops, made.blockers, lowest)

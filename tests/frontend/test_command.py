@@ -194,3 +194,36 @@ def test_the_opset_is_raised_only_when_asked_and_then_said(run, file):
 
     assert (status, options_of(file)["opset"]) == (0, 11)
     assert "raised the opset from 9 to 11" in err
+
+
+def test_a_name_that_the_terminal_cannot_show_is_spelt_out(file):
+    command = [
+        sys.executable,
+        "-m",
+        "p2o_ext",
+        "export",
+        MODEL,
+        "-o",
+        file,
+        "--input-names",
+        "图像",
+    ]
+    environment = {**os.environ, "PYTHONIOENCODING": "latin-1"}
+    done = subprocess.run(command, capture_output=True, env=environment)
+
+    assert (done.returncode, b"Traceback" in done.stderr) == (0, False)
+    assert rb"\u56fe\u50cf" in done.stdout
+
+
+def test_ctrl_c_during_start_up_gives_no_traceback():
+    script = (
+        "import runpy, signal, sys\n"
+        "def interrupt(event, details):\n"
+        "    if event == 'import' and details[0] == 'onnx':\n"
+        "        signal.raise_signal(signal.SIGINT)\n"
+        "sys.addaudithook(interrupt)\n"
+        "runpy.run_module('p2o_ext', run_name='__main__')\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "ops"], capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "interrupted\n")

@@ -1,3 +1,4 @@
+import numpy as np
 import paddle
 import pytest
 from paddle import nn
@@ -5,6 +6,7 @@ from paddle.static import InputSpec
 
 import p2o_ext
 from onnxbase import assert_same, normal, open_session
+from verifying import rule, warm_workers  # noqa: F401
 
 
 class Net(nn.Layer):
@@ -54,3 +56,94 @@ def test_a_layer_needs_a_file_and_a_spec_that_fits(tmp_path):
     for spec in (None, SPEC[:1]):
         with pytest.raises(p2o_ext.ExportError, match=r"(?s)the layer Net.*input_spec"):
             p2o_ext.export(Net(), input_spec=spec, save_file=tmp_path / "net.onnx")
+
+
+class Function(nn.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def export(function, folder, spec=None, **options):
+    spec = [spec or InputSpec([2, 3], name="x")]
+    return p2o_ext.export(
+        Function(function), input_spec=spec, save_file=folder / "m.onnx", **options
+    )
+
+
+def span(x):
+    return {"start": x.exp(), "end": -x.exp()}
+
+
+def nested(x):
+    y = x.exp()
+    return y * 2, {"z": [y * 3, y], "a": {"n": y * 4, "m": y}}
+
+
+@pytest.mark.parametrize(
+    ("function", "names", "expected"),
+    [
+        (span, None, {"start": 1, "end": -1}),
+        (span, ["first", "last"], {"first": 1, "last": -1}),
+        (span, {"end": "last", "fetch_name_1": "first"}, {"first": 1, "last": -1}),
+        (nested, None, {"fetch_name_0": 2, "1.z.0": 3, "1.z.1": 1, "1.a.n": 4, "1.a.m": 1}),
+    ],
+)
+def test_a_dict_gives_the_outputs_their_names_and_order(tmp_path, function, names, expected):
+    result = export(function, tmp_path, output_names=names, verify=True)
+    arrays = open_session(result.path).run(None, {"x": np.zeros((2, 3), "float32")})
+    found = [(end.name, array[0, 0]) for end, array in zip(result.outputs, arrays, strict=True)]
+    assert found == list(expected.items())
+
+
+def test_input_names_follow_a_dict_s_own_order(tmp_path):
+    spec = {"z": InputSpec([1], name="z"), "a": InputSpec([1], name="a")}
+    result = export(lambda x: x["z"] - x["a"], tmp_path, spec, input_names=["p", "q"], verify=True)
+    assert open_session(result.path).run(None, {"p": np.float32([5]), "q": np.float32([2])}) == [3]
+
+
+def lost_write(x):
+    y = x * 2
+    y[0][0] = 5
+    return y
+
+
+@pytest.mark.parametrize("function", [lost_write, lambda x: x + 1])
+def test_what_saving_loses_is_laid_to_saving(tmp_path, function):
+    with pytest.raises(p2o_ext.ExportError, match=r"paddle\.jit\.save is what went wrong"):
+        export(function, tmp_path, verify=True)
+
+
+def test_a_decorated_layer_is_run_as_python(tmp_path):
+    net = paddle.jit.to_static(Function(lost_write), [InputSpec([2, 3])], full_graph=True)
+    result = p2o_ext.verify(net, p2o_ext.export(net, save_file=tmp_path / "m.onnx"))
+    assert (result.verdict, result.reference) == ("differs", "the live Layer")
+
+
+def test_a_wrong_rule_is_not_laid_to_saving(tmp_path):
+    with rule("exp", lambda g, x: g.op("Sin", x)):
+        result = p2o_ext.verify(Function(span), export(span, tmp_path))
+    assert (result.first_divergence.op, result.notes) == ("exp", ())
+
+
+def test_a_random_layer_is_not_blocked(tmp_path):
+    [warning] = export(lambda x: x + paddle.randn([2, 3]), tmp_path, verify=True).warnings
+    assert "draws random numbers" in warning
+
+
+def test_verifying_leaves_the_layer_as_it_was(tmp_path):
+    class Counter(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", paddle.ones([3]))
+
+        def forward(self, x):
+            paddle.assign(self.total + x, self.total)
+            return self.total * 2
+
+    net = Counter()
+    p2o_ext.export(net, input_spec=[InputSpec([3])], save_file=tmp_path / "m.onnx", verify=True)
+    assert (net.training, net.total.tolist()) == (True, [1, 1, 1])

@@ -1,4 +1,3 @@
-import contextlib
 import json
 import shutil
 import subprocess
@@ -14,38 +13,8 @@ import pytest
 
 import p2o_ext
 from onnxbase import DATA, normal
-from p2o_ext import verification
 from p2o_ext.verification import describe, divergence
-from p2o_ext.worker.client import Worker
-
-
-@pytest.fixture(scope="module")
-def warm_worker():
-    worker = Worker()
-    yield worker
-    worker.stop()
-
-
-@pytest.fixture
-def warm(warm_worker, monkeypatch):
-    """Spares each verification the seconds that importing Paddle takes."""
-
-    class Borrowed:
-        run = warm_worker.run
-
-        def stop(self):
-            pass
-
-    monkeypatch.setattr(verification, "Worker", Borrowed)
-
-
-@contextlib.contextmanager
-def rule(op, function, **slots):
-    registered = p2o_ext.register_mapper(op, replace=not slots, **slots)(function)
-    try:
-        yield
-    finally:
-        registered.remove()
+from verifying import rule, warm_workers  # noqa: F401
 
 
 def wrong_tanh():
@@ -58,7 +27,7 @@ def chain(x):
 
 
 @pytest.mark.parametrize("version", ["2.6", "3.0", "3.3"])
-def test_a_right_export_matches(warm, tmp_path, version):
+def test_a_right_export_matches(tmp_path, version):
     folder = DATA / f"paddle_{version}"
     exported = p2o_ext.export(folder, 11, save_file=tmp_path / "m.onnx", verify=True)
     result = p2o_ext.verify(folder, exported, folder / "inputs2.npz")
@@ -68,7 +37,7 @@ def test_a_right_export_matches(warm, tmp_path, version):
     assert all(0 <= output.error < 1e-4 for output in result.outputs)
 
 
-def test_the_tolerance_suits_the_file_unless_it_is_given(warm, tmp_path):
+def test_the_tolerance_suits_the_file_unless_it_is_given(tmp_path):
     folder = DATA / "paddle_3.3"
     half = p2o_ext.export(folder, save_file=tmp_path / "m.onnx", fp16=True, verify=True)
     strict = p2o_ext.verify(folder, half, rtol=1e-6, atol=0)
@@ -78,7 +47,7 @@ def test_the_tolerance_suits_the_file_unless_it_is_given(warm, tmp_path):
 
 
 @pytest.mark.parametrize("batch", [2**26, 1])
-def test_a_wrong_rule_is_named(warm, op_case, rng, monkeypatch, batch):
+def test_a_wrong_rule_is_named(op_case, rng, monkeypatch, batch):
     monkeypatch.setattr(divergence, "_MOST_ELEMENTS", batch)
     feed = [normal(rng, 2, 4)]
     case = op_case(chain, feed)
@@ -92,21 +61,21 @@ def test_a_wrong_rule_is_named(warm, op_case, rng, monkeypatch, batch):
 
 
 @pytest.mark.parametrize("version", ["2.6", "3.3"])
-def test_a_wrong_rule_is_named_in_either_format(warm, tmp_path, version):
+def test_a_wrong_rule_is_named_in_either_format(tmp_path, version):
     folder = DATA / f"paddle_{version}"
     with rule("leaky_relu", lambda g, x, *, negative_slope: g.op("Relu", x)):
         exported = p2o_ext.export(folder, save_file=tmp_path / "m.onnx")
     assert p2o_ext.verify(folder, exported).first_divergence.op == "leaky_relu"
 
 
-def test_an_export_that_fails_verification_is_not_written(warm, op_case, rng, tmp_path):
+def test_an_export_that_fails_verification_is_not_written(op_case, rng, tmp_path):
     case = op_case(paddle.tanh, [normal(rng, 3)])
     with wrong_tanh(), pytest.raises(p2o_ext.ExportError, match="result differs is tanh"):
         p2o_ext.export(case.folder, save_file=tmp_path / "m.onnx", verify=True)
     assert not (tmp_path / "m.onnx").exists()
 
 
-def test_a_rule_that_leaves_no_node_is_a_suspect(warm, op_case, rng):
+def test_a_rule_that_leaves_no_node_is_a_suspect(op_case, rng):
     case = op_case(chain, [normal(rng, 2, 4)])
     with rule("tanh", lambda g, x: x):
         first = p2o_ext.verify(case.folder, case.export().path).first_divergence
@@ -114,7 +83,7 @@ def test_a_rule_that_leaves_no_node_is_a_suspect(warm, op_case, rng):
     assert [place.split(".")[0] for place in first.unchecked] == ["tanh"]
 
 
-def test_a_fault_inside_a_loop_is_laid_to_the_loop(warm, op_case, rng):
+def test_a_fault_inside_a_loop_is_laid_to_the_loop(op_case, rng):
     def graph(x):
         start = [paddle.zeros([1], "int64"), x.exp()]
         loop = paddle.static.nn.while_loop(
@@ -127,7 +96,7 @@ def test_a_fault_inside_a_loop_is_laid_to_the_loop(warm, op_case, rng):
         assert p2o_ext.verify(case.folder, case.export().path).first_divergence.op == "while"
 
 
-def test_a_file_with_external_data_is_searched_too(warm, op_case, rng, tmp_path):
+def test_a_file_with_external_data_is_searched_too(op_case, rng, tmp_path):
     weights = {"w": normal(rng, 40, 40)}
     case = op_case(lambda x, w: (x @ w).tanh().exp(), [normal(rng, 2, 40)], weights=weights)
     with wrong_tanh():
@@ -144,14 +113,14 @@ def test_the_command_exits_non_zero_on_a_mismatch(op_case, rng):
     assert "The first op whose result differs is tanh" in done.stdout + done.stderr
 
 
-def test_an_lstm_runs_without_its_unsaved_state(warm, tmp_path):
+def test_an_lstm_runs_without_its_unsaved_state(tmp_path):
     spec = [paddle.static.InputSpec([None, 5, 3])]
     paddle.jit.save(paddle.nn.LSTM(3, 4), str(tmp_path / "model"), input_spec=spec)
     assert "dropout_state" in (tmp_path / "model.json").read_text()
     assert p2o_ext.verify(tmp_path, p2o_ext.export(tmp_path)).ok
 
 
-def test_a_feed_may_use_either_name(warm, op_case, rng):
+def test_a_feed_may_use_either_name(op_case, rng):
     x, y = normal(rng, 3), normal(rng, 2, 3)
     case = op_case(paddle.subtract, [x, y], dynamic="all")
     options = {"input_names": ["x1", "other"], "input_shapes": {"x0": [3]}, "output_names": ["z"]}
@@ -187,25 +156,30 @@ def test_wrong_arguments_are_refused(op_case, rng, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("emit", "message"),
+    ("op", "domain", "message"),
     [
-        (lambda g, x: g.op("Tan", x), r"lacks ONNX Tan .* without=\['Tan'\]"),
-        (lambda g, x: g.op("Warp", x, domain="acme"), "lacks the op acme:Warp"),
+        ("Tan", "", r"lacks ONNX Tan .* without=\['Tan'\]"),
+        ("Warp", "acme", "lacks the op acme:Warp"),
     ],
 )
-def test_an_op_that_onnxruntime_lacks_is_named(warm, op_case, rng, emit, message):
-    case = op_case(paddle.tanh, [normal(rng, 3, dtype="float64")])
-    with rule("tanh", emit), pytest.raises(p2o_ext.ExportError, match=message):
-        case.export(verify=True)
+def test_an_op_that_onnxruntime_lacks_is_named(op_case, rng, op, domain, message):
+    case = op_case(paddle.abs, [normal(rng, 3, dtype="float64")])
+    exported = case.export()
+    [node] = exported.model.graph.node
+    node.op_type, node.domain = op, domain
+    exported.model.opset_import.add(domain="acme", version=1)
+    onnx.save(exported.model, exported.path)
+    with pytest.raises(p2o_ext.ExportError, match=message):
+        p2o_ext.verify(case.folder, exported.path)
 
 
-def test_generated_inputs_that_do_not_fit_ask_for_a_feed(warm, op_case, rng):
+def test_generated_inputs_that_do_not_fit_ask_for_a_feed(op_case, rng):
     case = op_case(lambda x: x.reshape([-1, 7]), [normal(rng, 7, 7)], dynamic="all")
-    with pytest.raises(p2o_ext.ExportError, match=r"generated \(x0 \[1, 16\]\).*give a feed"):
+    with pytest.raises(p2o_ext.ExportError, match=r"generated \(x0 \[2, 16\]\).*give a feed"):
         case.export(verify=True)
 
 
-def test_generated_ids_fit_the_embedding(warm, op_case, rng):
+def test_generated_ids_fit_the_embedding(op_case, rng):
     weights = {"table": normal(rng, 5, 3)}
     case = op_case(
         lambda ids, table: F.embedding(ids, table),
@@ -217,7 +191,7 @@ def test_generated_ids_fit_the_embedding(warm, op_case, rng):
 
 
 @pytest.mark.parametrize("kind", ["pir", "legacy"])
-def test_deformable_attention_needs_no_library(warm, tmp_path, kind):
+def test_deformable_attention_needs_no_library(tmp_path, kind):
     folder = DATA / f"ms_deformable_attn.dynamic.{kind}"
     exported = p2o_ext.export(folder, 11, save_file=tmp_path / "m.onnx", verify=True)
     [output] = p2o_ext.verify(folder, exported, folder / "inputs.npz").outputs
@@ -225,7 +199,7 @@ def test_deformable_attention_needs_no_library(warm, tmp_path, kind):
     assert output.error < 1e-5
 
 
-def test_an_op_that_writes_files_is_not_run(warm, op_case, rng):
+def test_an_op_that_writes_files_is_not_run(op_case, rng):
     case = op_case(paddle.tanh, [normal(rng, 3)])
     path, program = case.export().path, case.folder / "model.json"
     program.write_text(

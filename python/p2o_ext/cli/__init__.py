@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A model's names may not fit the terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _warnings_on_stderr(), _cleanup_on_sigterm():
+        with _log_on_stderr(), _cleanup_on_sigterm():
             return _run(words)
     except ExportError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -61,15 +61,23 @@ def _interrupts_deferred() -> Iterator[None]:
         signal.raise_signal(came[0])
 
 
+class _Labelled(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{'note' if record.levelno < logging.WARNING else 'warning'}: {record.getMessage()}"
+
+
 @contextmanager
-def _warnings_on_stderr() -> Iterator[None]:
+def _log_on_stderr() -> Iterator[None]:
     log, handler = logging.getLogger("p2o_ext"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    handler.setFormatter(_Labelled())
+    level = log.level
     log.addHandler(handler)
+    log.setLevel(logging.INFO)
     try:
         yield
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
 
 
 @contextmanager

@@ -53,6 +53,14 @@ def make_parser() -> argparse.ArgumentParser:
     verify.add_argument("model", help=_MODEL_HELP)
     verify.add_argument("onnx_file")
     verify.add_argument("--feed", metavar="FILE.npz", help="default: generated inputs")
+    verify.add_argument(
+        "--expected",
+        metavar="FILE.npz",
+        help="the outputs for the feed, in place of running Paddle",
+    )
+    verify.add_argument(
+        "--runtime", metavar="NAME", help="default: the file's target if installed, or onnxruntime"
+    )
     verify.add_argument("--rtol", type=float)
     verify.add_argument("--atol", type=float)
     verify.add_argument(

@@ -17,6 +17,9 @@ from p2o_ext.cli.arguments import graph_options, parse_mapping
 from p2o_ext.errors import ExportError
 from p2o_ext.lower.support import supported_ops
 
+#: 2 is argparse's, for a wrong command line.
+_VERIFY_STATUS = {verification.DIFFERS: 1, verification.CANNOT_TELL: 3}
+
 
 def run(args: Namespace) -> int:
     load_plugins(getattr(args, "plugin", ()))
@@ -39,7 +42,7 @@ def load_plugins(files: Iterable[str]) -> None:
 def _export(args: Namespace) -> int:
     files = {"save_file": args.save_file, "params_file": args.params_file}
     result = p2o_ext.export(args.model, verify=args.verify, **files, **graph_options(args))
-    print(report.exported(result, verified=bool(args.verify)))
+    print(report.exported(result, was_compared=bool(args.verify)))
     return 0
 
 
@@ -66,9 +69,10 @@ def _inspect(args: Namespace) -> int:
 
 def _verify(args: Namespace) -> int:
     settings = {"rtol": args.rtol, "atol": args.atol, "op_libraries": args.op_libraries}
+    settings |= {"runtime": args.runtime, "expected": args.expected}
     result = p2o_ext.verify(args.model, args.onnx_file, args.feed, **settings)
     print(verification.describe(result))
-    return int(not result.ok)
+    return _VERIFY_STATUS.get(result.verdict, 0)
 
 
 def _view(args: Namespace) -> int:

@@ -8,6 +8,7 @@ from p2o_ext.errors import ExportError, printable
 from p2o_ext.lower.blockers import describe_blockers
 from p2o_ext.lower.support import SupportedOp
 from p2o_ext.results import Export, Inspection, OpInfo
+from p2o_ext.verification import NOT_VERIFIED
 
 
 def _table(rows: Iterable[Sequence[object]]) -> str:
@@ -30,17 +31,25 @@ def op_counts(ops: Iterable[OpInfo]) -> str:
     return _table([("op", "count", "source", "rung"), *rows])
 
 
-def exported(result: Export, verified: bool = False) -> str:
-    checked = ", verified against Paddle" * verified
+def _is_in_doubt(result: Export) -> bool:
+    return any(warning.startswith(NOT_VERIFIED) for warning in result.warnings)
+
+
+def exported(result: Export, was_compared: bool = False) -> str:
+    checked = (
+        ", not confirmed" if _is_in_doubt(result) else ", verified against Paddle" * was_compared
+    )
     return f"Wrote {printable(str(result.path))} (opset {result.opset}{checked})\n{_ends(result)}"
 
 
 def summary(results: Mapping[str, Export | ExportError]) -> str:
     rows: list[Sequence[object]] = [("model", "result", "opset", "file")]
     for name, result in results.items():
-        is_written = isinstance(result, Export)
-        details = (result.opset, result.path) if isinstance(result, Export) else (None, None)
-        rows.append((name, "ok" if is_written else "FAILED", *details))
+        if isinstance(result, Export):
+            outcome = "unconfirmed" if _is_in_doubt(result) else "ok"
+            rows.append((name, outcome, result.opset, result.path))
+        else:
+            rows.append((name, "FAILED", None, None))
     failed = sum(isinstance(result, ExportError) for result in results.values())
     return f"{_table(rows)}\n{len(results) - failed} exported, {failed} failed"
 

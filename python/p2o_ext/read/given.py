@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +11,9 @@ from typing import Any
 
 from p2o_ext.errors import ExportError, OptionError
 from p2o_ext.lower.rules import Rules
-from p2o_ext.options import PathArgument, as_path
+from p2o_ext.options import Options, PathArgument, as_path
 from p2o_ext.program.simplify import simplify
-from p2o_ext.read.layer import is_layer, save_layer
+from p2o_ext.read.layer import LiveLayer, is_layer
 from p2o_ext.read.model import SavedModel, open_model
 
 
@@ -23,6 +23,16 @@ class GivenModel:
     name: str  # For messages.
     rules: Rules
     scratch: Path
+    layer: LiveLayer | None = None
+
+    def with_own_names(self, options: Options) -> Options:
+        """An output that a dict's key names may still be renamed by Paddle's name for it."""
+        if not (self.layer and isinstance(options.output_names, Mapping)):
+            return options
+        keys, own = self.layer.renamed, self.saved.program.output_names
+        pairs = options.output_names.items()
+        names = {old if old in own else keys.get(old, old): new for old, new in pairs}
+        return replace(options, output_names=names)
 
 
 @contextmanager
@@ -41,14 +51,14 @@ def open_given(
     try:
         with tempfile.TemporaryDirectory(prefix="p2o_ext-") as folder:
             scratch = Path(folder).absolute()
-            if is_layer(model):
-                given = save_layer(model, input_spec, scratch / "layer" / "model")
-            else:
-                given = as_path(model, "The model")
+            given = scratch / "layer" / "model" if is_layer(model) else as_path(model, "The model")
+            layer = LiveLayer(model, input_spec, given) if is_layer(model) else None
             saved = open_model(given, weights, scratch, rules.slot_order)
+            if layer:
+                layer.arrange(saved.program)
             saved = replace(saved, notes=[*saved.notes, *simplify(saved.program)])
             name = f"The layer {type(model).__name__}" if is_layer(model) else str(saved.path)
-            yield GivenModel(saved, name, rules, scratch)
+            yield GivenModel(saved, name, rules, scratch, layer)
     except OSError as error:
         raise ExportError(
             f"{error.filename or 'A temporary file'} cannot be used: {error.strerror or error}. "

@@ -12,18 +12,45 @@ from p2o_ext.verification.report import OutputCheck
 
 #: Magnitudes from here up may be markers, such as a mask's -1e9, and would excuse any error.
 _MARKER = 1e4
+#: A row or column is judged by at most this many times its own largest magnitude.
+_HEADROOM = 8
+#: With fewer values, a row or column may be small by chance.
+_TELLING_COUNT = 8
 
 
 @dataclass(frozen=True)
 class Tolerance:
     rtol: float
     atol: float
+    #: The share of a tensor's largest magnitude that its large values may leak into its small ones.
+    leak: float = 2e-6
 
     def allowed(self, expected: Array) -> Array:
         """Rounding errors grow with the largest numbers of a result, not with each element."""
-        size = np.abs(np.where(np.isfinite(expected), expected, 0), dtype=np.float64)
+        size = _magnitudes(expected)
         scale = size.max(where=size < _MARKER, initial=0)
         return np.asarray(self.atol + self.rtol * np.maximum(size, scale))
+
+    def allowed_by_part(self, expected: Array) -> Array:
+        """Tighter where a row, column or channel is small: boxes must not excuse their scores."""
+        allowed, size = self.allowed(expected), _magnitudes(expected)
+        ordinary = np.where(size < _MARKER, size, 0)
+        leak = self.leak * ordinary.max(initial=0)
+        for axis in range(size.ndim if size.ndim > 1 else 0):
+            others = tuple(other for other in range(size.ndim) if other != axis)
+            own, count = ordinary.max(others, keepdims=True), size.size // size.shape[axis]
+            if count < _TELLING_COUNT:
+                own = np.maximum(own, 1)
+            # What little gets through a ReLU is the difference of large numbers.
+            is_sparse = np.count_nonzero(size, others, keepdims=True) <= count / 2
+            floor = np.where(is_sparse, leak, min(leak, self.rtol))
+            bound = np.maximum(self.rtol * np.maximum(_HEADROOM * own, size), floor)
+            allowed = np.minimum(allowed, self.atol + bound)
+        return allowed
+
+
+def _magnitudes(array: Array) -> Array:
+    return np.asarray(np.abs(np.where(np.isfinite(array), array, 0), dtype=np.float64))
 
 
 def differences(expected: Array, got: Array) -> Array:
@@ -34,7 +61,9 @@ def differences(expected: Array, got: Array) -> Array:
     return np.where(same, 0, np.where(np.isnan(gap), math.inf, gap))
 
 
-def compare(name: str, expected: Array, got: Array, tolerance: Tolerance) -> OutputCheck:
+def compare(
+    name: str, expected: Array, got: Array, tolerance: Tolerance, by_part: bool = True
+) -> OutputCheck:
     if (expected.dtype, expected.shape) != (got.dtype, got.shape):
         detail = f"{got.dtype} {list(got.shape)}, and Paddle's is "
         return OutputCheck(
@@ -57,4 +86,12 @@ def compare(name: str, expected: Array, got: Array, tolerance: Tolerance) -> Out
         detail = f"largest error {error:.3g}, in values up to {np.abs(expected[finite]).max():.3g}"
     else:
         detail = "Paddle's result holds no finite value"
-    return OutputCheck(name, error, bool((gaps <= tolerance.allowed(expected)).all()), detail)
+    ok = bool((gaps <= tolerance.allowed(expected)).all())
+    if ok and by_part and (beyond := gaps > tolerance.allowed_by_part(expected)).any():
+        worst = np.unravel_index(np.where(beyond, gaps, 0).argmax(), gaps.shape)
+        detail = (
+            f"{got[worst]:.3g} at {list(map(int, worst))}, and Paddle's is {expected[worst]:.3g}, "
+            "among values as small"
+        )
+        return OutputCheck(name, error, False, detail)
+    return OutputCheck(name, error, ok, detail)

@@ -63,6 +63,11 @@ def compare_detections(
     return checks
 
 
+def holds_only_padding(array: Array) -> bool:
+    is_table = array.ndim in (2, 3) and array.shape[-1] in _TABLE_WIDTHS
+    return is_table and bool((array[..., 0] == -1).all())
+
+
 def _key_outputs(outputs: dict[int, Array]) -> list[int]:
     """The outputs that tell detections apart: one table, or scores with boxes or masks."""
     for i, array in outputs.items():

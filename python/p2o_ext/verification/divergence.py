@@ -2,61 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from p2o_ext.errors import ExportError
 from p2o_ext.graph.value import Array
 from p2o_ext.lower.walk import result_name
 from p2o_ext.program import Op, Program, TensorType, Var
+from p2o_ext.verification.judge import Judge
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.paddle_side import PaddleSide
 from p2o_ext.verification.report import Divergence, OutputCheck
 
-#: How many elements each side fetches in one run.
-_MOST_ELEMENTS = 2**26
+#: How many elements each side fetches in one run, and how many values where sizes are unknown.
+_MOST_ELEMENTS, _MOST_VALUES = 2**26, 64
 _PICKERS = ("builtin.slice", "builtin.split")
 _LITERALS = frozenset("assign_value full full_int_array".split())
 
 
 @dataclass(frozen=True)
-class _Probe:
+class Probe:
+    """A result that both sides can show."""
+
     op: Op
     var: Var
     onnx_name: str
 
 
+@dataclass(frozen=True)
+class Reading:
+    probe: Probe
+    theirs: Array
+    ours: Array
+    check: OutputCheck
+
+
 class Search:
-    """Among the ops, outside any loop or branch, on which the wrong outputs depend."""
+    """Among the ops outside any loop or branch."""
 
     def __init__(
         self,
         program: Program,
         paddle: PaddleSide,
         onnx: OnnxSide,
-        outputs: Sequence[OutputCheck],
+        judge: Judge,
+        inputs: Sequence[Array],
     ) -> None:
-        self._paddle, self._onnx = paddle, onnx
+        self._paddle, self._onnx, self._judge, self._inputs = paddle, onnx, judge, inputs
         body = program.body
         self._makers = {var: op for op in body.ops for var in op.results}
         self._output_names: dict[Var, str] = {}
         for var, name in zip(body.yields, onnx.output_names, strict=True):
             self._output_names |= {var: name, self._origin(var, name): name}
-        self._wrong = {
-            v: check for v, check in zip(body.yields, outputs, strict=True) if not check.ok
-        }
-        needed: set[Var | None] = set(self._wrong)
-        for op in reversed(body.ops):
-            if not needed.isdisjoint(op.results):
-                needed.update(_reads(op))
         self._order = {op: position for position, op in enumerate(body.ops)}
-        probes = (self._probe(var) for var in self._makers if var in needed)
-        self._probes = sorted(filter(None, probes), key=lambda probe: self._order[probe.op])
+        probes = sorted(filter(None, map(self._probe, self._makers)), key=self._position)
+        self._probes = {probe.var: probe for probe in probes}
+        self._sizes: dict[Probe, int] = {}
+
+    def _position(self, probe: Probe) -> int:
+        return self._order[probe.op]
 
     def _origin(self, output: Var, onnx_name: str) -> Var:
         """The result that became this output through ops without a node, such as a scale by 1."""
-        node = self._onnx.makers.get(onnx_name, "")
+        node = self._onnx.file.makers.get(onnx_name, "")
         var: Var | None = output
         while var and (op := self._makers.get(var)):
             if node.startswith((f"{op.label}/", f"{op.label}:")):
@@ -69,12 +78,9 @@ class Search:
             var = next(iter(operands), None)
         return output
 
-    def _probe(self, var: Var) -> _Probe | None:
+    def _probe(self, var: Var) -> Probe | None:
         op = self._makers[var]
-        # A value that a loop or branch overwrites has the id of the one that was overwritten.
-        made_by = self._paddle.maker(var.id) or ""
-        is_own = made_by == op.name if op.blocks else bool(made_by)
-        if not isinstance(var.type, TensorType) or not is_own:
+        if not isinstance(var.type, TensorType) or not self._paddle.can_fetch(var):
             return None
         name = result_name(op, op.results.index(var))
         if op.name in _PICKERS and op.operands[0] in self._makers:
@@ -82,56 +88,87 @@ class Search:
             assert whole
             op = self._makers[whole]
             name = result_name(op, op.results.index(whole), item)
-        if name not in self._onnx.makers:
+        if name not in self._onnx.file.makers:
             name = self._output_names.get(var, "")
-        return _Probe(op, var, name) if name else None
+        return Probe(op, var, name) if name else None
 
-    def first(self, feed: Path, judge: Callable[[Array, Array], OutputCheck]) -> Divergence | None:
-        try:
-            for batch in self._batches(feed):
-                expected = self._paddle.run(feed, [probe.var.id for probe in batch])
-                got = self._onnx.values(feed, [probe.onnx_name for probe in batch])
-                for probe, theirs, ours in zip(batch, expected, got, strict=True):
-                    check = self._wrong.get(probe.var) or judge(theirs, ours)
-                    if not check.ok:
-                        return self._divergence(probe.op, check)
-        except ExportError:
-            return None  # The mismatch itself must still be reported.
-        last = ((self._makers[v], check) for v, check in self._wrong.items() if v in self._makers)
-        return next((self._divergence(*found) for found in last), None)
+    def probes_of(self, ops: Iterable[Op]) -> list[Probe]:
+        wanted = set(ops)
+        return [probe for probe in self._probes.values() if probe.op in wanted]
 
-    def _batches(self, feed: Path) -> Iterator[list[_Probe]]:
-        if not self._probes:
-            return
-        counts = self._onnx.element_counts(feed, [probe.onnx_name for probe in self._probes])
-        batch: list[_Probe] = []
+    def read(self, probes: Sequence[Probe]) -> list[Reading]:
+        if not probes:
+            return []
+        expected = self._paddle.values(self._inputs, [probe.var for probe in probes])
+        got = self._onnx.values(self._inputs, [probe.onnx_name for probe in probes], expected)
+        return [
+            Reading(probe, theirs, ours, self._judge.intermediate(theirs, ours))
+            for probe, theirs, ours in zip(probes, expected, got, strict=True)
+        ]
+
+    def first(self, wrong: dict[str, OutputCheck], after: Op | None) -> Reading | None:
+        """The first result that differs, of those on which the `wrong` outputs depend."""
+        needed = ancestry(var for var, name in self._output_names.items() if name in wrong)
+        start = self._order[after] if after else -1
+        probes = [x for x in self._probes.values() if x.var in needed and self._position(x) > start]
+        for batch in self._batches(probes):
+            for reading in self.read(batch):
+                # An output may be wrong by a finer rule than an inner value.
+                check = wrong.get(reading.probe.onnx_name, reading.check)
+                if not check.ok:
+                    return Reading(reading.probe, reading.theirs, reading.ours, check)
+        return None
+
+    def _batches(self, probes: list[Probe]) -> Iterator[list[Probe]]:
+        if unsized := [probe for probe in probes if probe not in self._sizes]:
+            try:
+                names = [probe.onnx_name for probe in unsized]
+                sizes: Iterable[int] = self._onnx.element_counts(self._inputs, names)
+            except ExportError:
+                sizes = itertools.repeat(_MOST_ELEMENTS // _MOST_VALUES)
+            self._sizes.update(zip(unsized, sizes, strict=False))
+        batch: list[Probe] = []
         total = 0
-        for probe, count in zip(self._probes, counts, strict=True):
-            if batch and total + count > _MOST_ELEMENTS:
+        for probe in probes:
+            if batch and total + self._sizes[probe] > _MOST_ELEMENTS:
                 yield batch
                 batch, total = [], 0
             batch.append(probe)
-            total += count
+            total += self._sizes[probe]
         yield batch
 
-    def _divergence(self, op: Op, check: OutputCheck) -> Divergence:
-        """An op that was folded, or that hands on an operand, leaves no result in the file."""
-        checked = {probe.var for probe in self._probes}
-        unchecked: dict[Op, None] = {}
+    def behind(self, op: Op) -> tuple[list[Op], list[Probe]]:
+        """The ops just before `op` that leave no result in the file, and the probes behind."""
+        hidden: dict[Op, None] = {}
+        frontier: dict[Probe, None] = {}
         waiting = [op]
         while waiting:
-            for var in _reads(waiting.pop(0)):
-                maker = self._makers.get(var) if var and var not in checked else None
-                if maker and maker not in unchecked:
-                    unchecked[maker] = None
+            for var in filter(None, _reads(waiting.pop(0))):
+                if var in self._probes:
+                    frontier[self._probes[var]] = None
+                elif (maker := self._makers.get(var)) and maker not in hidden:
+                    hidden[maker] = None
                     waiting.append(maker)
-        probed = {probe.op for probe in self._probes}
+        return list(hidden), list(frontier)
+
+    def divergence(self, op: Op, check: OutputCheck) -> Divergence:
+        probed = {probe.op for probe in self._probes.values()}
         places = tuple(
             other.label
-            for other in unchecked
+            for other in self.behind(op)[0]
             if not (other in probed or other.name in _LITERALS or other.name.startswith("builtin."))
         )
         return Divergence(op.name, op.label, check.error, check.detail, places)
+
+
+def ancestry(values: Iterable[Var]) -> set[Var]:
+    """These values, and all that they are computed from."""
+    found, waiting = set(), list(values)
+    while waiting:
+        if (var := waiting.pop()) not in found:
+            found.add(var)
+            waiting += filter(None, _reads(var.producer) if var.producer else ())
+    return found
 
 
 def _item(picker: Op, result: Var) -> int:

@@ -20,6 +20,13 @@ class RunFailed(ExportError):
         super().__init__(f"{runtime} cannot run the model on these inputs: {cause.rstrip('. ')}.")
 
 
+#: The way out wherever the installed Paddle cannot be the judge.
+RECORD_ELSEWHERE = (
+    "Record the outputs with the Paddle that saved the model, and give them to verify in "
+    "`expected=` (--expected), with their feed."
+)
+
+
 def load_arrays(file: Path) -> list[Array]:
     """Those that the worker has left in `file`, which is then removed."""
     with np.load(file) as stored:

@@ -1,11 +1,11 @@
-"""Read the user's feed, and check it against the model's inputs."""
+"""Read the user's feed and expected results, and check them against the model's ends."""
 
 from __future__ import annotations
 
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,10 @@ from p2o_ext.errors import OptionError, quoted
 from p2o_ext.graph.value import Array
 from p2o_ext.options import PathArgument, as_path
 from p2o_ext.results import TensorInfo
+from p2o_ext.verification.onnx_file import OnnxFile
+
+#: The outputs in order or by name, or an .npz file of them.
+Expected = Sequence[ArrayLike] | Mapping[str, ArrayLike] | Array | PathArgument
 
 
 def read_feed(
@@ -22,7 +26,7 @@ def read_feed(
     paddle_names: Sequence[str],
 ) -> list[Array]:
     """The arrays in the order of `inputs`. Each may be given under its ONNX or its Paddle name."""
-    given = feed if isinstance(feed, Mapping) else _load(as_path(feed, "A feed that is no dict"))
+    given = feed if isinstance(feed, Mapping) else _load(feed, "feed")
     # Renaming can give one input the old name of another. Then the new name counts.
     positions = {name: i for i, name in enumerate(paddle_names)}
     if not set(given) == set(paddle_names) != {entry.name for entry in inputs}:
@@ -41,27 +45,65 @@ def read_feed(
     return [arrays[i] for i in range(len(inputs))]
 
 
-def _load(file: Path) -> dict[str, Array]:
+def read_expected(expected: Expected, file: OnnxFile, paddle_names: Sequence[str]) -> list[Array]:
+    """The arrays in the order of the outputs: by their names, or else by position."""
+    names = file.output_names[: len(paddle_names)]
+    if isinstance(expected, np.ndarray):
+        expected = [expected]
+    elif isinstance(expected, str | os.PathLike) or not isinstance(expected, Mapping | Sequence):
+        expected = _load(expected, "expected results")
+    if isinstance(expected, Mapping):
+        numbered = [[f"{stem}{i}" for i in range(len(names))] for stem in ("arr_", "out")]
+        keys = next((x for x in (names, paddle_names, *numbered) if set(x) == set(expected)), None)
+        if keys is None:
+            raise OptionError(
+                f"`expected` has {', '.join(map(quoted, expected)) or 'nothing'}, and the outputs "
+                f"are {', '.join(map(quoted, names))}. Key each by its name, or give a list."
+            )
+        expected = [expected[key] for key in keys]
+    if len(expected) != len(names):
+        raise OptionError(
+            f"`expected` has {len(expected)} arrays, and the model {len(names)} outputs."
+        )
+    arrays = []
+    for name, data in zip(names, expected, strict=True):
+        array = _numbers(data, f"The expected {quoted(name)}")
+        # Lists, and other programs' records, rarely keep the width of a dtype.
+        dtype = file.dtype_of(name) or array.dtype
+        with np.errstate(all="ignore"):
+            converted = array.astype(dtype)
+        fits = dtype.kind == "f" or np.array_equal(converted, array)
+        arrays.append(converted if fits else array)
+    return arrays
+
+
+def _load(given: object, what: str) -> dict[str, Array]:
+    file = as_path(given, f"The {what}, if no dict,")
     try:
         with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as stored:
             return dict(stored)
     except OSError as error:
-        raise OptionError(f"The feed {file} cannot be read: {error.strerror or error}.") from None
+        raise OptionError(f"The {what} {file} cannot be read: {error.strerror or error}.") from None
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
         raise OptionError(
-            f"The feed {file} is not an .npz file of plain arrays. Write it with "
-            "numpy.savez(file, input_name=array, ...)."
+            f"{file}, given as the {what}, is not an .npz file of plain arrays. Write it with "
+            "numpy.savez(file, name=array, ...)."
         ) from None
 
 
-def _fitted(data: ArrayLike, entry: TensorInfo) -> Array:
-    subject = f"The feed's {quoted(entry.name)}"
+def _numbers(data: ArrayLike, subject: str) -> Array:
     try:
         array = np.asarray(data)
     except ValueError:
         array = np.array(None)
     if array.dtype.kind not in "biuf":
         raise OptionError(f"{subject} is not an array of numbers.")
+    return array
+
+
+def _fitted(data: ArrayLike, entry: TensorInfo) -> Array:
+    subject = f"The feed's {quoted(entry.name)}"
+    array = _numbers(data, subject)
     with np.errstate(all="ignore"):
         converted = array.astype(entry.dtype)
     if converted.dtype.kind != "f" and not np.array_equal(converted, array):

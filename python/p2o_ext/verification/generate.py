@@ -3,68 +3,166 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from p2o_ext.errors import ExportError, quoted
+from p2o_ext.errors import ExportError
 from p2o_ext.graph.value import Array
 from p2o_ext.program import Program, TensorType, Var
 from p2o_ext.results import TensorInfo
 from p2o_ext.verification.paddle_side import ATTENTION
 
-#: Sizes for free axes. Backbones halve an image up to six times, and latents are an eighth of it.
-_IMAGE_SIDE, _MAP_SIDE, _LENGTH = 256, 32, 16
+Shape = tuple[int, ...]
+
+#: Backbones halve an image up to six times. Unequal sides show if the two are mixed up, and
+#: a classifier may take only the size that it was trained on.
+_IMAGE_SIZES = ((256, 320), (256, 256), (224, 224), (640, 640), (32, 32), (28, 28))
+#: A latent or a feature map is an eighth of its image.
+_MAP_STRIDE = 8
+#: Speech models shorten their input several times over.
+_LENGTHS = (16, 128)
 _MOST_ELEMENTS = 2**28
 _TIMESTEP = 500
+#: Pixels between the random points of an image's coarsest to finest detail.
+_WAVELENGTHS = (64, 16, 4)
 
 
-def generate_inputs(program: Program, inputs: Sequence[TensorInfo]) -> list[Array]:
-    """The same for each call."""
+@dataclass(frozen=True)
+class Plan:
+    shapes: tuple[Shape, ...]
+    #: False if the batch is free, and has been set to 1.
+    shows_batch_mixing: bool
+
+
+def plans(
+    program: Program, inputs: Sequence[TensorInfo], image_size: tuple[int, int] | None
+) -> Iterator[Plan]:
+    """Shapes to try, the most telling first."""
+    tried: set[tuple[Shape, ...]] = set()
+    sizes = [image_size, *_IMAGE_SIZES] if image_size else _IMAGE_SIZES
+    guesses = [(size, _LENGTHS[0]) for size in sizes] + [(sizes[0], n) for n in _LENGTHS[1:]]
+    for size, length in guesses:
+        for batch in (2, 1):
+            shapes = _shapes(program, inputs, batch, size, length)
+            if shapes not in tried and all(math.prod(x) <= _MOST_ELEMENTS for x in shapes):
+                tried.add(shapes)
+                yield Plan(shapes, shapes == _shapes(program, inputs, 2, size, length))
+    if not tried:
+        raise ExportError("The model's inputs are too large to generate. Give a feed.")
+
+
+def _shapes(
+    program: Program, inputs: Sequence[TensorInfo], batch: int, image: tuple[int, int], length: int
+) -> tuple[Shape, ...]:
+    named: dict[str, int] = {}
+    shapes = []
+    for var, entry in zip(program.body.arguments, inputs, strict=True):
+        rank = len(entry.shape)
+        guesses = [batch, *[length] * (rank - 1)][:rank]
+        if rank == 1 and all(len(other.shape) <= 1 for other in inputs):
+            guesses = [length]
+        elif rank >= 4:
+            channels = entry.shape[-1] if _has_channels_last(entry.shape) else entry.shape[-3]
+            is_map = isinstance(channels, int) and channels not in (1, 3)
+            sides = [max(side // _MAP_STRIDE, 1) if is_map else side for side in image]
+            guesses[1:] = [3] * (rank - 1)
+            for axis, side in zip(_image_axes(entry.shape), sides, strict=True):
+                guesses[axis] = side
+        for axis, size in _sizes_that_weights_fix(program, var).items():
+            guesses[axis] = size
+        shape = [
+            size if isinstance(size, int) else named.setdefault(size, guess) if size else guess
+            for size, guess in zip(entry.shape, guesses, strict=True)
+        ]
+        shapes.append(tuple(shape))
+    return tuple(shapes)
+
+
+def _has_channels_last(shape: Sequence[object]) -> bool:
+    return shape[-1] in (1, 3) and shape[-3] not in (1, 3)
+
+
+def _image_axes(shape: Sequence[object]) -> tuple[int, int]:
+    return (-3, -2) if _has_channels_last(shape) else (-2, -1)
+
+
+def _sizes_that_weights_fix(program: Program, var: Var) -> dict[int, int]:
+    sizes = {}
+    for op in var.uses:
+        weight = op.operands[1] if len(op.operands) > 1 and op.operands[0] is var else None
+        if not (weight in program.parameters and weight and isinstance(weight.type, TensorType)):
+            continue
+        shape, settings = weight.type.shape, op.attributes
+        if op.name in ("conv2d", "conv3d", "depthwise_conv2d") and len(shape) > 2 and shape[1]:
+            axis = -1 if str(settings.get("data_format")).endswith("C") else 1
+            sizes[axis] = shape[1] * settings.get("groups", 1)
+        elif op.name == "matmul" and len(shape) == 2 and not settings.get("transpose_x"):
+            sizes[-1] = shape[bool(settings.get("transpose_y"))] or 1
+    return sizes
+
+
+def generate_inputs(
+    program: Program,
+    inputs: Sequence[TensorInfo],
+    shapes: Sequence[Shape],
+    given: Mapping[int, Array],
+    positive: bool = False,
+) -> list[Array]:
+    """The same for each call. The inputs `given`, by position, are taken as they are."""
     rng = np.random.default_rng(0)
-    named_sizes: dict[str, int] = {}
-    shapes = [_shape(entry, named_sizes) for entry in inputs]
-    image = max((shape for shape in shapes if len(shape) == 4), key=math.prod, default=None)
+    shapes = [given[i].shape if i in given else shape for i, shape in enumerate(shapes)]
     arrays: dict[Var | None, Array] = {}
     for var, name, entry, shape in zip(
         program.body.arguments, program.input_names, inputs, shapes, strict=True
     ):
-        if (usual := _usual_value(name.lower(), entry.dtype, shape, image)) is not None:
+        is_float = np.dtype(entry.dtype).kind == "f"
+        if (usual := _usual_value(name.lower(), entry.dtype, shape, shapes)) is not None:
             array = np.broadcast_to(usual, shape)
-        elif np.dtype(entry.dtype).kind == "f":
-            array = rng.standard_normal(shape, np.float32)
+        elif is_float or entry.dtype == "uint8":
+            array = _picture(rng, shape) if len(shape) >= 4 else rng.standard_normal(shape)
+            if positive or not is_float:
+                array = (1 if is_float else 256) / (1 + np.exp(-array))
         else:
-            limit = 256 if entry.dtype == "uint8" else _vocabulary(program, var)
-            array = rng.integers(0, limit, shape)
+            array = rng.integers(0, _vocabulary(program, var), shape)
         arrays[var] = np.asarray(array).astype(entry.dtype)
     for op in program.body.all_ops():
         if op.name == ATTENTION and len(op.operands) == 5:
             _suit_attention(op.operands, arrays, rng)
-    return list(arrays.values())
+    return [given.get(i, array) for i, array in enumerate(arrays.values())]
 
 
-def _shape(entry: TensorInfo, named_sizes: dict[str, int]) -> tuple[int, ...]:
-    free = [1, *[_LENGTH] * len(entry.shape)]
-    if len(entry.shape) >= 4:
-        is_image = any(size in (1, 3) for size in (entry.shape[-3], entry.shape[-1]))
-        free[1:] = [3, *[_IMAGE_SIDE if is_image else _MAP_SIDE] * len(entry.shape)]
-    shape = tuple(
-        size if isinstance(size, int) else named_sizes.setdefault(size, guess) if size else guess
-        for size, guess in zip(entry.shape, free, strict=False)
-    )
-    if math.prod(shape) > _MOST_ELEMENTS:
-        raise ExportError(f"Input {quoted(entry.name)} is too large to generate. Give a feed.")
-    return shape
+def _picture(rng: np.random.Generator, shape: Shape) -> Array:
+    """Smooth, as photographs are. In white noise, the least shift of a sample changes it all."""
+    picture = np.zeros(shape, np.float32)
+    for wavelength in _WAVELENGTHS if picture.size else ():
+        axes = [axis for axis in _image_axes(shape) if shape[axis] > _WAVELENGTHS[-1]]
+        coarse = list(shape)
+        for axis in axes:
+            coarse[axis] = shape[axis] // wavelength + 2
+        layer = rng.standard_normal(coarse, np.float32)
+        for axis in axes:
+            below, share = np.divmod(np.arange(shape[axis]), wavelength)
+            weight = (share / wavelength).astype(np.float32).reshape(-1, *[1] * (-axis - 1))
+            layer = layer.take(below, axis) * (1 - weight) + layer.take(below + 1, axis) * weight
+        picture += layer * (wavelength / _WAVELENGTHS[0]) ** 0.5
+    return picture
 
 
 def _usual_value(
-    name: str, dtype: str, shape: tuple[int, ...], image: tuple[int, ...] | None
+    name: str, dtype: str, shape: Shape, shapes: Sequence[Shape]
 ) -> int | list[int] | None:
     """For the inputs to which Paddle's toolkits give a meaning."""
-    if image and name in ("im_shape", "im_size", "im_info") and shape[-1:] in ((2,), (3,)):
-        return [*image[2:], 1][: shape[-1]]
+    largest = max(shapes, key=math.prod)
+    is_size = name in ("im_shape", "im_size", "im_info") and shape[-1:] in ((2,), (3,))
+    if is_size and len(largest) == 4:
+        return [*largest[2:], 1][: shape[-1]]
     if name == "scale_factor" or name.endswith(("_num", "attention_mask", "pad_mask")):
         return 1
+    is_length = name.endswith(("len", "lens", "length", "lengths")) and dtype.startswith("int")
+    if is_length and len(largest) > 1:
+        return largest[1]
     return _TIMESTEP if name.startswith("timestep") and dtype != "bool" else None
 
 

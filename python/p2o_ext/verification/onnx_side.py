@@ -1,19 +1,19 @@
-"""Have the worker run the ONNX file in onnxruntime."""
+"""Have a worker run the ONNX file in a runtime."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import onnx
-from google.protobuf.message import DecodeError
+import numpy as np
 
-from p2o_ext.errors import ExportError
+from p2o_ext.errors import ExportError, quoted
 from p2o_ext.graph.value import Array
-from p2o_ext.results import TensorInfo
 from p2o_ext.verification.exchange import PATIENCE, RunFailed, load_arrays
+from p2o_ext.verification.onnx_file import OnnxFile
+from p2o_ext.verification.runtime import ONNXRUNTIME, Runtime
 from p2o_ext.worker.client import JobFailed, Worker
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)")
@@ -22,74 +22,104 @@ _TOO_NEW = re.compile(r"Unsupported model IR version|official support for domain
 
 
 class OnnxSide:
-    def __init__(self, file: Path, worker: Worker, scratch: Path) -> None:
-        self._file, self._worker, self._scratch = file.absolute(), worker, scratch
-        try:
-            self._model = onnx.load_model_from_string(file.read_bytes())
-        except OSError as error:
-            raise ExportError(f"{file} cannot be read: {error.strerror}.") from None
-        except DecodeError:
-            self._model = onnx.ModelProto()
-        graph = self._model.graph
-        if not graph.output:
-            raise ExportError(f"{file} is damaged, or is not an ONNX model. Export it again.")
-        weights = {tensor.name for tensor in graph.initializer}
-        self.inputs = [_described(entry) for entry in graph.input if entry.name not in weights]
-        self.output_names = [entry.name for entry in graph.output]
-        #: Each value outside any loop or branch, and so within reach -> the name of its node.
-        self.makers = {name: node.name for node in graph.node for name in node.output}
+    """Results come back in the form of Paddle's, `like`, wherever that loses nothing."""
 
-    @property
-    def uses_float16(self) -> bool:
-        return onnx.TensorProto.FLOAT16 in _element_types(self._model.graph)
+    def __init__(
+        self, file: OnnxFile, own_outputs: int, runtime: Runtime, worker: Worker, scratch: Path
+    ) -> None:
+        self.file, self._runtime, self._worker, self._scratch = file, runtime, worker, scratch
+        #: Without the counts that follow them in a padded file.
+        self.output_names = file.output_names[:own_outputs]
+        self._counts = file.output_names[own_outputs:]
+        #: What the runtime's adapter has to say.
+        self.remarks: list[str] = []
+        #: Values that later runs take as given, in place of computing them.
+        self._pinned: dict[str, Array] = {}
+        self._padded_shapes: dict[str, tuple[int, ...]] = {}
 
-    def run(self, feed: Path) -> list[Array]:
-        return self._run(self._file, feed, self.output_names)
+    def outputs(self, inputs: Sequence[Array], like: Sequence[Array]) -> list[Array]:
+        return self.values(inputs, self.output_names, like)
 
-    def values(self, feed: Path, names: Sequence[str]) -> list[Array]:
-        return self._run_with(feed, names, [])
-
-    def element_counts(self, feed: Path, names: Sequence[str]) -> list[int]:
-        nodes = [
-            onnx.helper.make_node("Shape", [name], [f"{name}/shape of probe {number}"])
-            for number, name in enumerate(names)
-        ]
-        shapes = self._run_with(feed, [node.output[0] for node in nodes], nodes)
-        return [math.prod(shape.tolist()) for shape in shapes]
-
-    def _run_with(
-        self, feed: Path, names: Sequence[str], nodes: list[onnx.NodeProto]
+    def values(
+        self, inputs: Sequence[Array], names: Sequence[str], like: Sequence[Array]
     ) -> list[Array]:
-        graph, probed = self._model.graph, self._scratch / "probed.onnx"
-        node_count = len(graph.node)
-        graph.node.extend(nodes)
-        added = [name for name in dict.fromkeys(names) if name not in self.output_names]
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
-        try:
-            probed.write_bytes(self._model.SerializeToString())
-        finally:
-            del graph.node[node_count:], graph.output[len(self.output_names) :]
-        return self._run(probed, feed, names)
+        found = self._run(self._runtime, inputs, names)
+        return [
+            self._output(name, found, theirs)
+            if name in self.output_names
+            else self._inner(name, found[name], theirs)
+            for name, theirs in zip(names, like, strict=True)
+        ]
 
-    def _run(self, file: Path, feed: Path, names: Sequence[str]) -> list[Array]:
-        results = self._scratch / "onnx.npz"
+    def element_counts(self, inputs: Sequence[Array], names: Sequence[str]) -> list[int]:
+        """By onnxruntime, since not every runtime can return a shape."""
+        found = self._run(ONNXRUNTIME, inputs, names, as_shapes=True)
+        return [math.prod(found[name].tolist()) for name in names]
+
+    def pin(self, name: str, array: Array) -> None:
+        if shape := self._padded_shapes.get(name):
+            array = np.concatenate([array, np.zeros(shape, array.dtype)[len(array) :]])
+        self._pinned[name] = array.astype(self.file.dtype_of(name) or array.dtype)
+
+    def _output(self, name: str, found: Mapping[str, Array], like: Array) -> Array:
+        got = found[name]
+        if f"{name}_count" in self._counts:
+            count = found[f"{name}_count"]
+            if count.size != 1 or not got.ndim or count.item() not in range(len(got) + 1):
+                cause = f"it counts {count.tolist()} rows in {quoted(name)} of {list(got.shape)}"
+                raise RunFailed(str(self._runtime), cause)
+            self._padded_shapes[name] = got.shape
+            got = got[: int(count.item())]
+        return self._runtime.restored(got, self.file.dtype_of(name) or like.dtype, like.shape)
+
+    def _inner(self, name: str, got: Array, like: Array) -> Array:
+        """Inside the graph, one number may have another rank, and a dtype another width."""
+        is_longer = got.ndim == like.ndim > 0 and len(got) > len(like)
+        if is_longer and (self._counts or self.file.options.get("static_shapes")):
+            self._padded_shapes[name] = got.shape
+            got = got[: len(like)]
+        if got.size == like.size == 1:
+            got = got.reshape(like.shape)
+        if got.dtype.kind == like.dtype.kind == "f":
+            got = got.astype(like.dtype)
+        return self._runtime.restored(got, like.dtype, like.shape)
+
+    def _run(
+        self,
+        runtime: Runtime,
+        inputs: Sequence[Array],
+        names: Sequence[str],
+        as_shapes: bool = False,
+    ) -> dict[str, Array]:
+        """The file's outputs, and the values of `names`."""
+        model, shown = self.file.path, list(names)
+        pins: list[str] = []
+        if as_shapes or self._pinned or not set(names) <= set(self.output_names):
+            folder = self._scratch / "variant"
+            model, pins, shown = self.file.write_variant(folder, names, self._pinned, as_shapes)
+        outputs = list(dict.fromkeys([*self.file.output_names, *shown]))
+        feed, results = self._scratch / "onnx_feed.npz", self._scratch / "onnx.npz"
+        np.savez(feed, *inputs, *self._pinned.values())
         try:
-            failure = self._worker.run(
+            reply = self._worker.run(
                 "run_onnx",
                 patience=PATIENCE,
-                model=str(file),
-                folder=str(self._file.parent),
+                adapter=str(runtime.adapter),
+                model=str(model.absolute()),
+                inputs=[*(entry.name for entry in self.file.inputs), *pins],
+                outputs=outputs,
                 feed=str(feed),
-                outputs=list(names),
                 results=str(results),
             )
         except JobFailed as error:
-            raise RunFailed("onnxruntime", str(error)) from None
-        if not failure:
-            return load_arrays(results)
-        if failure["stage"] == "run":
-            raise RunFailed("onnxruntime", failure["error"])
-        raise ExportError(_why_not_loaded(f"onnxruntime {failure['version']}", failure["error"]))
+            raise ExportError(f"{runtime} crashed on the model: {error}") from None
+        if reply.get("stage") == "run":
+            raise RunFailed(str(runtime), reply["error"])
+        if reply.get("stage") == "load":
+            raise ExportError(_why_not_loaded(str(runtime), reply["error"]))
+        self.remarks = list(dict.fromkeys([*self.remarks, *reply["remarks"]]))
+        found = dict(zip(outputs, load_arrays(results), strict=True))
+        return found | {name: found[alias] for name, alias in zip(names, shown, strict=True)}
 
 
 def _why_not_loaded(runtime: str, cause: str) -> str:
@@ -111,28 +141,3 @@ def _why_not_loaded(runtime: str, cause: str) -> str:
             "verified. Upgrade onnxruntime, or export at a lower opset."
         )
     return f"The installed {runtime} cannot load the model: {cause}"
-
-
-def _described(entry: onnx.ValueInfoProto) -> TensorInfo:
-    tensor = entry.type.tensor_type
-    if not tensor.elem_type:
-        raise ExportError(f"The ONNX model's input {entry.name!r} is not a tensor.")
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-    shape = [
-        axis.dim_value
-        if axis.HasField("dim_value") and axis.dim_value >= 0
-        else axis.dim_param or None
-        for axis in tensor.shape.dim
-    ]
-    return TensorInfo(entry.name, dtype.name, tuple(shape))
-
-
-def _element_types(graph: onnx.GraphProto) -> Iterator[int]:
-    yield from (tensor.data_type for tensor in graph.initializer)
-    yield from (entry.type.tensor_type.elem_type for entry in (*graph.input, *graph.output))
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _element_types(attribute.g)
-            elif node.op_type == "Cast" and attribute.name == "to":
-                yield attribute.i

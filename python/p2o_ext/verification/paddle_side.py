@@ -1,202 +1,186 @@
-"""Have the worker run the saved program in Paddle."""
+"""Have a worker run the saved files in Paddle."""
 
 from __future__ import annotations
 
-import copy
-import itertools
-import json
-from collections.abc import Sequence
+import importlib.util
+import re
+from collections.abc import Iterable, Sequence
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.graph.value import Array
-from p2o_ext.program import Json
-from p2o_ext.read import dtypes, legacy, locate, pir
-from p2o_ext.read.model import SavedModel
-from p2o_ext.verification.exchange import PATIENCE, RunFailed, load_arrays
+from p2o_ext.program import Var
+from p2o_ext.read import locate
+from p2o_ext.read.given import GivenModel
+from p2o_ext.read.pir_edit import PirFile, Place
+from p2o_ext.verification.exchange import PATIENCE, RECORD_ELSEWHERE, RunFailed, load_arrays
 from p2o_ext.worker.client import JobFailed, Worker
 
 ATTENTION = "ms_deformable_attn"
-_ATTENTION_SLOTS = (
-    ["Value", "SpatialShapes", "LevelIndex", "SamplingLocations", "AttentionWeights"],
-    ["Out"],
-)
 _ATTENTION_MARK = f"p2o_ext.{ATTENTION}"
-_OUTSIDE_WORLD = frozenset("load load_combine py_func read_file save save_combine".split())
-#: A legacy file's attribute types that translation without the library cannot tell from others.
-_WIDE_TYPES = {"LONG": "0.a_i64", "LONGS": "0.a_i64", "FLOAT64": "0.a_f64", "FLOAT64S": "0.a_f64"}
-_FIRST_SPARE_ID = 2**41
+#: Ops that touch files or the network, or run code that the model brings.
+_OUTSIDE_WORLD = re.compile(
+    r"(load|save)(_combine)?_?|py_func_?|read_file|run_program|\w+_engine|create_\w*reader"
+    r"|(p_|partial_)?(send|recv)(_v2|_save|_barrier|_array)?|send_and_recv|\w*listen_and_serv|prefetch"
+    r"|fetch_barrier|checkpoint_notify|(c_)?gen_\w+_id|c_comm_init\w*|comm_init_all"
+    r"|distributed_(lookup_table|push_sparse)|(pull|push)_\w*(sparse|dense)\w*"
+)
+_UNKNOWN_OP = re.compile(r"Operator \((\S+)\) is not registered")
 
 
 class PaddleSide:
     def __init__(
-        self, saved: SavedModel, libraries: Sequence[Path], worker: Worker, scratch: Path
+        self, given: GivenModel, libraries: Sequence[Path], worker: Worker, scratch: Path
     ) -> None:
-        self._saved, self._worker, self._scratch = saved, worker, scratch
-        self._ids = itertools.count(_FIRST_SPARE_ID)
-        self._custom_ops: dict[str, Json] = {}
-        for library in libraries:
-            self._load(library)
-        self._document = self._runnable_document()
-        self._makers = {
-            result["%"]: op
-            for op in pir.top_block(self._document)["ops"]
-            for result in _results(op)
-        }
+        saved = given.saved
+        self._given, self._worker, self._scratch = given, worker, scratch
+        self._program, self._file = saved.program, saved.path.absolute()
+        self._is_legacy = locate.is_legacy(saved.path)
+        self._title = _installed_paddle(saved.path, self._is_legacy)
+        self._libraries = [str(library.absolute()) for library in libraries]
+        self._known_ops = {name for library in self._libraries for name in self._load(library)}
+        self._places: dict[Var, str | Place] = {}
+        #: Ops of a Paddle 2 file that mean something else to the installed Paddle.
+        self.redefined: list[dict[str, Any]] = []
+        names = self._survey_legacy() if self._is_legacy else self._survey_pir()
+        self._has_attention = ATTENTION in names
 
-    def _load(self, library: Path) -> None:
+    def _load(self, library: str) -> list[str]:
         try:
-            self._custom_ops |= self._worker.run("load_ops", library=str(library.absolute()))
+            return list(self._worker.run("load_ops", patience=PATIENCE, library=library))
         except JobFailed as error:
             raise ExportError(
                 f"Paddle cannot load the op library {library}: {error}. Build it for the installed "
                 "Paddle, with paddle.utils.cpp_extension."
             ) from None
 
-    def _slot_order(self, name: str) -> tuple[Sequence[str], Sequence[str]] | None:
-        if declared := self._custom_ops.get(name):
-            return declared["inputs"], declared["outputs"]
-        return _ATTENTION_SLOTS if name == ATTENTION else None
+    def _survey_legacy(self) -> set[str]:
+        try:
+            survey = self._worker.run("survey_legacy", patience=PATIENCE, program=str(self._file))
+        except JobFailed as error:
+            raise self._unable(str(error)) from None
+        _refuse_outside_world(survey["types"])
+        self.redefined = survey["redefined"]
+        # A variable can be written again, and only its last contents can be fetched.
+        results = (var for op in self._program.body.ops for var in op.results)
+        latest = {getattr(x, "name", ""): x for x in (*self._program.parameters, *results)}
+        self._places = {var: name for name, var in latest.items() if name}
+        return set(survey["types"])
 
-    def _runnable_document(self) -> Json:
-        saved = self._saved
-        is_legacy = locate.is_legacy(saved.path)
-        if is_legacy and any(op.is_custom for op in saved.program.body.all_ops()):
-            # The order of slots must be the op's own, not the one claimed by the rule under test.
-            document, _ = legacy.translate(saved.path, self._scratch, self._slot_order)
-        else:
-            document = copy.deepcopy(saved.document)
-        for block in pir.all_blocks(pir.top_block(document)):
-            block["ops"] = [made for op in block["ops"] for made in self._runnable(op, is_legacy)]
-        return document
+    def _survey_pir(self) -> set[str]:
+        file = PirFile(self._file)
+        full_names = file.op_names()
+        names = {name.partition(".")[2] for name in full_names}
+        _refuse_outside_world(names)
+        for name in sorted(names - self._known_ops - {ATTENTION}):
+            if f"custom_op.{name}" in full_names:
+                raise ExportError(_needs_library(name))
+        if ATTENTION in names:
+            self._file = self._scratch / "stand_ins.json"
+            file.stand_in_for(ATTENTION, _ATTENTION_MARK, self._file)
+        places = file.places()
+        self._places = {var: places[var.id] for var in self._program.parameters if var.id in places}
+        for op in self._program.body.ops:
+            for var in op.results:
+                # A value that a loop or branch overwrites has the id of the one that it replaces.
+                place = places.get(var.id)
+                if place and (not op.blocks or place.op == f"pd_op.{op.name}"):
+                    self._places[var] = place
+        return names
 
-    def _runnable(self, op: Json, is_legacy: bool) -> list[Json]:
-        dialect, _, name = op["#"].partition(".")
-        if name in _OUTSIDE_WORLD:
-            raise ExportError(
-                f"The model has the op {name}, which reaches outside it, so it is not run."
-            )
-        if dialect != pir.CUSTOM_DIALECT:
-            return [op]
-        if name == ATTENTION and (len(op["I"]), len(op["O"])) == (5, 1):
-            return self._attention_stand_in(op)
-        if name not in self._custom_ops:
-            raise ExportError(
-                f"Paddle needs the library of the custom op {quoted(name)} to run the model. Give "
-                "its .so file to verify in `op_libraries` (--op-library)."
-            )
-        for item in op["A"] if is_legacy else ():
-            if wide := _WIDE_TYPES.get(self._custom_ops[name]["attributes"].get(item["N"])):
-                typed = item["AT"]
-                for number in typed["D"] if isinstance(typed["D"], list) else [typed]:
-                    number["#"] = wide
-        return [op]
+    def can_fetch(self, var: Var) -> bool:
+        return var in self._places or var in self._program.body.arguments
 
-    def _attention_stand_in(self, op: Json) -> list[Json]:
-        """An ordinary op that Paddle can load, and that the worker then replaces."""
-        # Loading checks only that the list holds dense tensors.
-        operands = {"%": next(self._ids), "TT": {"#": "0.t_vec", "D": self._operand_types(op)}}
-        return [
-            _op("0.combine", op["I"], operands),
-            _op("1.add_n", [operands], op["O"][0], struct_name=("0.a_str", _ATTENTION_MARK)),
-        ]
+    def outputs(self, inputs: Sequence[Array], jitter: int = 0) -> list[Array]:
+        """`inputs` are in the program's order. `jitter`, unless 0, seeds a slight disturbance."""
+        arrays, layer = self._run(inputs, None, jitter), self._given.layer
+        return [arrays[column] for column in layer.columns] if layer else arrays
 
-    def _operand_types(self, op: Json) -> list[Json]:
-        types: dict[int, Json] = {}
-        for block in pir.all_blocks(pir.top_block(self._saved.document)):
-            types.update((argument["#"], argument["TT"]) for argument in block.get("args", ()))
-            types.update((r["%"], r["TT"]) for inner in block["ops"] for r in _results(inner))
-        return [types[operand["%"]] for operand in op["I"]]
+    def values(
+        self, inputs: Sequence[Array], wanted: Sequence[Var], jitter: int = 0
+    ) -> list[Array]:
+        """Any values from outside loops and branches for which can_fetch() holds."""
+        found = dict(zip(self._program.body.arguments, inputs, strict=True))
+        if missing := [var for var in dict.fromkeys(wanted) if var not in found]:
+            arrays = self._run(inputs, [self._places[var] for var in missing], jitter)
+            found.update(zip(missing, arrays, strict=True))
+        return [found[var] for var in wanted]
 
-    def maker(self, value_id: int) -> str | None:
-        """The name of the op, outside any loop or branch, that makes a value in the file."""
-        op = self._makers.get(value_id)
-        return op["#"].partition(".")[2] if op else None
+    def variables(self, inputs: Sequence[Array], names: Sequence[str]) -> list[Array]:
+        """Of a legacy program."""
+        return self._run(inputs, names, 0)
 
-    def run(self, feed: Path, value_ids: Sequence[int] | None = None) -> list[Array]:
-        """The model's outputs, or else the given values as they are when they are made."""
-        program, results = self._scratch / "run.json", self._scratch / "paddle.npz"
-        program.write_text(json.dumps(self._fetching(value_ids)))
-        weights = {
-            name: {
-                "file": str(weight.path.absolute()),
-                "offset": weight.offset,
-                "count": weight.size,
-                "dtype": np.dtype(weight.dtype.numpy()).name,
-                "shape": weight.shape,
-            }
-            for name, weight in self._saved.weights.items()
+    def _run(
+        self, inputs: Sequence[Array], fetch: Sequence[Any] | None, jitter: int
+    ) -> list[Array]:
+        feed, results = self._scratch / "paddle_feed.npz", self._scratch / "paddle.npz"
+        np.savez(feed, *inputs)
+        files = sorted({weight.path.absolute() for weight in self._given.saved.weights.values()})
+        model = {
+            "program": str(self._file),
+            "is_legacy": self._is_legacy,
+            "weights_folder": str((files or [self._file])[0].parent),
+            "weights_file": str(files[0]) if len(files) == 1 else None,
+            "attention_mark": _ATTENTION_MARK if self._has_attention else None,
         }
         try:
-            self._worker.run(
+            reply = self._worker.run(
                 "run_paddle",
                 patience=PATIENCE,
-                program=str(program),
-                weights=weights,
+                model=model,
+                libraries=self._libraries,
+                inputs=self._program.input_names,
                 feed=str(feed),
-                attention_mark=_ATTENTION_MARK,
+                fetch=fetch,
+                jitter=jitter,
                 results=str(results),
             )
         except JobFailed as error:
-            raise RunFailed("Paddle", str(error)) from None
+            raise RunFailed(self._title, str(error)) from None
+        if reply:
+            raise self._unable(reply["error"])
         return load_arrays(results)
 
-    def _fetching(self, value_ids: Sequence[int] | None) -> Json:
-        """The document with inputs named by position, and with fetches of what is wanted."""
-        top = pir.top_block(self._document)
-        positions = {var.id: i for i, var in enumerate(self._saved.program.body.arguments)}
-        columns = {value_id: column for column, value_id in enumerate(value_ids or ())}
-        ops: list[Json] = []
-        for op in top["ops"]:
-            if op["#"] in ("1.data", "1.feed"):
-                ops.append(_input(op["O"][0], f"arr_{positions[op['O'][0]['%']]}"))
-            elif op["#"] not in ("1.fetch", "0.shadow_output"):
-                ops.append(op)
-            for result in _results(op):
-                if result["%"] in columns:
-                    ops += self._fetch(result, columns[result["%"]])
-        if value_ids is None:
-            for column, value_id in enumerate(_output_ids(top["ops"])):
-                [result] = [r for r in _results(self._makers[value_id]) if r["%"] == value_id]
-                ops += self._fetch(result, column)
-        region = {**self._document["program"]["regions"][0], "blocks": [{**top, "ops": ops}]}
-        return {**self._document, "program": {"regions": [region]}}
-
-    def _fetch(self, value: Json, column: int) -> list[Json]:
-        """Through a copy, because a later op may overwrite the value."""
-        copied, fetched = ({**value, "%": next(self._ids)} for _ in range(2))
-        name = ("0.a_str", f"fetched_{column}")
-        return [
-            _op("1.assign", [value], copied),
-            _op("1.fetch", [copied], fetched, name=name, col=("0.a_i32", column)),
-        ]
+    def _unable(self, cause: str) -> ExportError:
+        if unknown := _UNKNOWN_OP.search(cause):
+            cause = f"it lacks the op {quoted(unknown[1])}"
+            if any(op.is_custom and op.name == unknown[1] for op in self._program.body.all_ops()):
+                return ExportError(_needs_library(unknown[1]))
+        return ExportError(
+            f"The installed {self._title} cannot load {self._given.name}, so it cannot judge the "
+            f"export: {cause.rstrip('. ')}. {RECORD_ELSEWHERE}"
+        )
 
 
-def _results(op: Json) -> list[Json]:
-    return [op["O"]] if op["#"] == "p" else list(op["O"])
+def _installed_paddle(model: Path, is_legacy: bool) -> str:
+    if not importlib.util.find_spec("paddle"):
+        raise ExportError(
+            f"Paddle is not installed, and verifying runs it. Install paddlepaddle. "
+            f"Or: {RECORD_ELSEWHERE}"
+        )
+    packages = ("paddlepaddle", "paddlepaddle-gpu")
+    version = next((x.version for name in packages for x in metadata.distributions(name=name)), "")
+    if version.startswith("2.") and not is_legacy:
+        raise ExportError(
+            f"The installed Paddle {version} cannot load {model}, which Paddle 3 saved. "
+            f"{RECORD_ELSEWHERE}"
+        )
+    return f"Paddle {version}".strip()
 
 
-def _output_ids(ops: list[Json]) -> list[int]:
-    ends = [op for op in ops if op["#"] == "1.fetch"]
-    ends.sort(key=lambda op: next((a["AT"]["D"] for a in op["A"] if a["N"] == "col"), 0))
-    return [op["I"][0]["%"] for op in ends or ops if op["#"] in ("1.fetch", "0.shadow_output")]
+def _refuse_outside_world(names: Iterable[str]) -> None:
+    for name in sorted(filter(_OUTSIDE_WORLD.fullmatch, names)):
+        raise ExportError(
+            f"The model has the op {name:.80}, which reaches outside it, so it is not run."
+        )
 
 
-def _input(result: Json, name: str) -> Json:
-    element, shape, *_ = result["TT"]["D"]
-    return _op(
-        "1.data",
-        [],
-        result,
-        name=("0.a_str", name),
-        shape=("1.a_intarray", shape),
-        dtype=("1.a_dtype", dtypes.NAME[dtypes.BY_PIR_TYPE[element["#"]]]),
-        place=("1.a_place", [0, 0, ""]),
+def _needs_library(op: str) -> str:
+    return (
+        f"Paddle needs the library of the custom op {quoted(op)} to run the model. Give its .so "
+        f"file to verify in `op_libraries` (--op-library). Or: {RECORD_ELSEWHERE}"
     )
-
-
-def _op(kind: str, inputs: list[Json], result: Json, **attributes: tuple[str, object]) -> Json:
-    typed = [{"N": key, "AT": {"#": tag, "D": data}} for key, (tag, data) in attributes.items()]
-    return {"#": kind, "A": typed, "I": [{"%": x["%"]} for x in inputs], "O": [result], "OA": []}

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from p2o_ext.errors import printable
+
+MATCHES, DIFFERS, CANNOT_TELL = "matches", "differs", "cannot tell"
 
 
 @dataclass(frozen=True)
 class OutputCheck:
-    """How one of onnxruntime's results compares with Paddle's."""
+    """How one of the runtime's results compares with Paddle's."""
 
     name: str
     #: The largest absolute difference. Infinite if shapes, dtypes or non-finite values differ.
     error: float
     ok: bool
     detail: str
+    #: False if this run shows the output to be neither right nor wrong.
+    conclusive: bool = True
+
+    @property
+    def verdict(self) -> str:
+        return MATCHES if self.ok else DIFFERS if self.conclusive else CANNOT_TELL
+
+    def in_doubt(self, reason: str) -> OutputCheck:
+        return replace(self, ok=False, conclusive=False, detail=f"{self.detail}; {reason}")
 
 
 @dataclass(frozen=True)
@@ -42,21 +53,39 @@ class Verification:
     #: Whether the inputs were made up, for lack of a feed.
     generated_inputs: bool
     uses_float16: bool
+    #: With its version, as in "onnxruntime 1.24.1".
+    runtime: str
+    #: What the results were compared with: "Paddle", "the live Layer" or "the expected results".
+    reference: str
+    #: What limits the verdict, or explains it.
+    notes: tuple[str, ...]
 
     @property
     def ok(self) -> bool:
         return all(output.ok for output in self.outputs)
 
+    @property
+    def verdict(self) -> str:
+        found = {output.verdict for output in self.outputs}
+        return next((verdict for verdict in (DIFFERS, CANNOT_TELL) if verdict in found), MATCHES)
+
+
+def headline(result: Verification) -> str:
+    inputs = "generated inputs" if result.generated_inputs else "the feed"
+    claim = {
+        MATCHES: f"{result.runtime} matches",
+        DIFFERS: f"{result.runtime} does not match",
+        CANNOT_TELL: f"Cannot tell whether {result.runtime} matches",
+    }[result.verdict]
+    return f"{claim} {result.reference} on {inputs} (rtol {result.rtol:g}, atol {result.atol:g})."
+
 
 def describe(result: Verification) -> str:
-    inputs = "generated inputs" if result.generated_inputs else "the feed"
-    lines = [
-        f"onnxruntime {'matches' if result.ok else 'does not match'} Paddle on {inputs} "
-        f"(rtol {result.rtol:g}, atol {result.atol:g})."
-    ]
+    labels = {MATCHES: "ok", DIFFERS: "DIFFERS", CANNOT_TELL: "UNKNOWN"}
     width = max(len(output.name) for output in result.outputs)
+    lines = [headline(result)]
     lines += [
-        f"  {output.name:{width}}  {'ok     ' if output.ok else 'DIFFERS'}  {output.detail}"
+        f"  {output.name:{width}}  {labels[output.verdict]:7}  {output.detail}"
         for output in result.outputs
     ]
     if first := result.first_divergence:
@@ -66,7 +95,8 @@ def describe(result: Verification) -> str:
                 f"The cause may also be {', '.join(first.unchecked[:5])}, just before it, of which "
                 "the file keeps no result."
             )
-    if result.uses_float16 and not result.ok:
+    lines += result.notes
+    if result.uses_float16 and result.verdict == DIFFERS:
         lines.append(
             "The file uses half precision. If a float32 export matches, rounding is the cause."
         )

@@ -1,1 +1,1 @@
-"""The subprocess in which Paddle and paddle2onnx run: they end their process on errors."""
+"""The subprocesses in which Paddle, paddle2onnx and the runtimes run: they can crash or hang."""

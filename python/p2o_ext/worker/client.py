@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import json
 import os
 import re
-import select
 import signal
 import subprocess
 import sys
@@ -21,7 +21,9 @@ from p2o_ext.errors import ExportError
 TIMEOUT_VARIABLE = "P2O_EXT_WORKER_TIMEOUT"
 _DEFAULT_TIMEOUT = 60.0
 #: Signals by which the job itself ends the worker. Any other came from outside.
-_CRASHES = {signal.SIGABRT, signal.SIGSEGV, signal.SIGFPE, signal.SIGBUS, signal.SIGILL}
+_CRASHES = frozenset("SIGABRT SIGSEGV SIGFPE SIGBUS SIGILL SIGTRAP".split())
+#: On Windows, Ctrl-C is heard only between waits.
+_LONGEST_WAIT = 0.1
 _NOISE = re.compile(r"Start parsing|Use opset_|There are unsupported|WARNING: Logging|I\d{4} |-*$")
 _SERVER = Path(__file__).with_name("server.py")
 
@@ -34,6 +36,10 @@ class _Killed(Exception):
     pass
 
 
+class _Silent(Exception):
+    pass
+
+
 class _Process:
     def __init__(self) -> None:
         self._log: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in stop)
@@ -43,7 +49,6 @@ class _Process:
             stdout=subprocess.PIPE,
             stderr=self._log,
             bufsize=0,
-            start_new_session=True,  # Ctrl-C is for the caller, who then stops the worker.
         )
         assert self._child.stdin
         assert self._child.stdout
@@ -52,30 +57,37 @@ class _Process:
     def ask(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
         self._log.seek(0)  # The worker shares this position.
         self._log.truncate()
-        try:
-            self._requests.write(json.dumps(request).encode() + b"\n")
-        except BrokenPipeError:
-            raise _Killed from None
-        deadline, line = time.monotonic() + timeout, b""
-        waiting = select.poll()
-        waiting.register(self._replies, select.POLLIN)
-        while not line.endswith(b"\n"):
-            if not waiting.poll(max(deadline - time.monotonic(), 0) * 1000):
-                raise ExportError(
-                    f"The Paddle worker process did not answer in {timeout:g} s and was stopped. "
-                    f"Export again; on a slow machine, set {TIMEOUT_VARIABLE} to more seconds."
-                )
-            if not (part := self._replies.read(1 << 16)):
-                raise self._death()
-            line += part
+        sent = json.dumps(request).encode() + b"\n"
+        parts: list[bytes] = []
+        # Only a thread can wait for a pipe with a time limit on every platform.
+        exchange = threading.Thread(target=self._exchange, args=(sent, parts), daemon=True)
+        deadline = time.monotonic() + timeout
+        exchange.start()
+        while exchange.is_alive():
+            if time.monotonic() > deadline:
+                raise _Silent
+            exchange.join(_LONGEST_WAIT)
+        if not (line := b"".join(parts)).endswith(b"\n"):
+            raise self._death()
         reply: dict[str, Any] = json.loads(line)
         return reply
 
+    def _exchange(self, request: bytes, parts: list[bytes]) -> None:
+        with contextlib.suppress(OSError, ValueError):  # The worker has died, or was stopped.
+            unsent = memoryview(request)
+            while unsent:
+                unsent = unsent[self._requests.write(unsent) :]
+            while part := self._replies.read(1 << 16):
+                parts.append(part)
+                if part.endswith(b"\n"):
+                    return
+
     def _death(self) -> Exception:
         status = self._child.wait()
-        if status < 0 and -status not in _CRASHES:
+        names = {-number.value: number.name for number in signal.Signals}
+        ending = names.get(status, f"exit status {status}")
+        if status < 0 and ending not in _CRASHES:
             return _Killed()
-        ending = signal.Signals(-status).name if status < 0 else f"exit status {status}"
         return JobFailed(f"{self.complaint() or 'it crashed'} ({ending})")
 
     def complaint(self) -> str:
@@ -98,7 +110,8 @@ class _Process:
 class Worker:
     """One worker process, started at the first job and shared by all threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "Paddle") -> None:
+        self._name, self._owner = name, os.getpid()
         self._lock = threading.Lock()
         self._process: _Process | None = None
 
@@ -106,6 +119,7 @@ class Worker:
         """`patience` multiplies the time limit, for jobs that run a whole model."""
         request = {"job": job, "arguments": arguments, "folder": _current_folder()}
         timeout = patience * _timeout()
+        self._forget_if_forked()
         with self._lock:
             # A worker that was killed, perhaps long ago while idle, gets one replacement.
             for _ in range(2):
@@ -113,16 +127,23 @@ class Worker:
                     reply = self._ask(request, timeout)
                 except _Killed:
                     continue
+                except _Silent:
+                    raise ExportError(
+                        f"The {self._name} worker process did not answer in {timeout:g} s and was "
+                        f"stopped. Try again; on a slow machine, set {TIMEOUT_VARIABLE} to more "
+                        "seconds."
+                    ) from None
                 if "broken" in reply:
                     raise ExportError(
-                        f"Paddle or paddle2onnx cannot be loaded: {reply['broken']}. "
-                        "Reinstall p2o_ext's dependencies."
+                        f"The {self._name} worker process cannot load a package: "
+                        f"{reply['broken']}. Reinstall it."
                     )
                 if "error" in reply:
                     raise JobFailed(reply["error"])
                 return reply["result"]
         raise ExportError(
-            "The Paddle worker process was killed twice, perhaps for lack of memory. Export again."
+            f"The {self._name} worker process was killed twice, perhaps for lack of memory. "
+            "Try again."
         )
 
     def _ask(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
@@ -134,22 +155,25 @@ class Worker:
             raise
 
     def stop(self) -> None:
+        self._forget_if_forked()
         process, self._process = self._process, None
         if process:
             process.stop()
 
-    def forget(self) -> None:
-        """After a fork: the process belongs to the parent."""
+    def _forget_if_forked(self) -> None:
+        """In a forked child, the process and the lock belong to the parent."""
+        if self._owner == os.getpid():
+            return
         if self._process:
             self._process.let_go()
-        self._lock, self._process = threading.Lock(), None
+        self._lock, self._process, self._owner = threading.Lock(), None, os.getpid()
 
 
 def _current_folder() -> str:
     try:
         return str(Path.cwd())
     except FileNotFoundError:
-        return "/"
+        return tempfile.gettempdir()
 
 
 def _timeout() -> float:
@@ -165,4 +189,3 @@ def _timeout() -> float:
 
 shared_worker = Worker()
 atexit.register(shared_worker.stop)
-os.register_at_fork(after_in_child=shared_worker.forget)

@@ -9,12 +9,12 @@ import importlib
 import json
 import os
 import re
-import resource
+import signal
 import sys
 from typing import Any
 
 
-def _summary(error: Exception) -> str:
+def summary(error: Exception) -> str:
     """Paddle's messages carry a C++ stack and source places, which say nothing to a user."""
     text = str(error).rpartition("Error Message Summary:")[2]
     text = re.sub(r"\(at \S+:\d+\)|-{5,}", "", text)
@@ -27,14 +27,18 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         job = importlib.import_module(f"p2o_ext.worker.jobs.{request['job']}")
         return {"result": job.run(**request["arguments"])}
     except ImportError as error:
-        return {"broken": _summary(error)}
+        return {"broken": summary(error)}
     except Exception as error:
-        return {"error": _summary(error)}
+        return {"error": summary(error)}
 
 
 def main() -> None:
     sys.path[:] = json.loads(sys.argv[1])
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the caller, who then stops us.
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print to both streams.
     for line in sys.stdin:

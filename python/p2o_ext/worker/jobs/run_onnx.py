@@ -1,33 +1,35 @@
-"""Job: run an ONNX file in onnxruntime."""
+"""Job: run an ONNX file in a runtime, through that runtime's adapter."""
 
 from __future__ import annotations
 
+import logging
 import os
+import runpy
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-
-def run(model: str, folder: str, feed: str, outputs: list[str], results: str) -> dict[str, Any]:
-    """`folder` holds the model's external data. A failure is told with its stage."""
-    import onnxruntime
-
-    os.chdir(folder)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    # Only a model given as bytes finds its data in the current folder.
-    source = model if Path(model).parent == Path(folder) else Path(model).read_bytes()
+def run(
+    adapter: str, model: str, inputs: list[str], outputs: list[str], feed: str, results: str
+) -> dict[str, Any]:
+    """Returns the adapter's `remarks`, or an `error` with its `stage`."""
+    os.chdir(Path(results).parent)  # Some runtimes leave files behind.
+    log, heard = logging.getLogger("p2o_ext.runtime"), BufferingHandler(capacity=100)
+    log.handlers, log.propagate = [heard], False
+    log.setLevel(logging.INFO)
+    load = runpy.run_path(adapter)["load"]  # By path, which spares the worker the import of onnx.
     stage = "load"
     try:
-        session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        loaded = load(Path(model), inputs, outputs)
         stage = "run"
-        names = [entry.name for entry in session.get_inputs()]
         with np.load(feed) as given:
-            arrays = session.run(outputs, dict(zip(names, given.values(), strict=True)))
+            arrays = loaded(dict(zip(inputs, given.values(), strict=True)))
+    except ImportError:
+        raise
     except Exception as error:
-        return {"stage": stage, "error": str(error)[:1000], "version": onnxruntime.__version__}
+        return {"stage": stage, "error": " ".join(str(error).split())[:1000] or repr(error)}
     np.savez(results, *arrays)
-    return {}
+    return {"remarks": [record.getMessage() for record in heard.buffer]}

@@ -1,88 +1,127 @@
-"""Job: run a model.json on Paddle's CPU kernels."""
+"""Job: have Paddle load a saved model, and run it on its CPU kernels."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
+import contextlib
+import logging
+from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
 
+from p2o_ext.worker.jobs import attention, load_ops
+from p2o_ext.worker.jobs.jitter import Jitter
+from p2o_ext.worker.server import summary
+
 
 def run(
-    program: str,
-    weights: dict[str, dict[str, Any]],
+    model: dict[str, Any],
+    libraries: list[str],
+    inputs: list[str],
     feed: str,
-    attention_mark: str,
+    fetch: list[Any] | None,
+    jitter: int,
     results: str,
-) -> None:
-    """The inputs are named as np.savez names them, and `weights` tells where each is stored.
+) -> dict[str, str]:
+    """Returns {}, or an `error` if the model cannot be loaded.
 
-    An op whose struct_name is `attention_mark` stands for ms_deformable_attn.
+    `fetch` is None for the outputs. Otherwise it lists names of a legacy program's variables, or
+    places in a PIR program. `jitter`, unless 0, seeds a disturbance of the inputs and weights.
     """
+    for library in libraries:
+        load_ops.run(library)
+    logging.disable(logging.WARNING)  # They would be taken for the cause of a crash.
     paddle.enable_static()
-    main, scope, place = paddle.static.Program(), paddle.static.Scope(), paddle.CPUPlace()
-    paddle.base.core.deserialize_pir_program(program, main)
-    with paddle.static.program_guard(main):
-        for op in list(_all_ops(main.global_block())):
-            if op.name() == "pd_op.add_n" and op.attrs().get("struct_name") == attention_mark:
-                _replace_by_attention(op)
-    for op in main.global_block().ops:
-        if op.name() == "builtin.parameter":  # An LSTM's dropout state is not among the weights.
-            scope.var(op.attrs()["parameter_name"]).get_tensor()
-    for name, stored in weights.items():
-        shape = stored.pop("shape")
-        scope.var(name).get_tensor().set(np.fromfile(**stored).reshape(shape), place)
-    fetches = [op for op in main.global_block().ops if op.name() == "pd_op.fetch"]
-    fetches.sort(key=lambda op: op.attrs()["col"])
-    for op in fetches:
-        op.result(0).persistable = True  # Or it is freed before it is handed over.
-    with np.load(feed) as given, paddle.static.scope_guard(scope):
-        tensors = paddle.static.Executor(place).run(
-            main, dict(given), [op.operand_source(0) for op in fetches], return_numpy=False
-        )
+    paddle.seed(0)  # Each run draws the same random numbers.
+    scope, disturbed = paddle.static.Scope(), Jitter(jitter)
+    with _mode(model["is_legacy"]), paddle.static.scope_guard(scope):
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        try:
+            program, outputs = _load(model, executor, Path(results).parent)
+        except Exception as error:
+            return {"error": summary(error)}
+        prepare = _prepare_legacy if model["is_legacy"] else _prepare_pir
+        weights, wanted = prepare(program, outputs, fetch)
+        if model["attention_mark"] and not model["is_legacy"]:
+            attention.replace_stand_ins(program, model["attention_mark"])
+        for name in weights if jitter else ():
+            if (tensor := scope.var(name).get_tensor())._is_initialized():
+                tensor.set(disturbed(np.array(tensor)), paddle.CPUPlace())
+        with np.load(feed) as given:
+            arrays = dict(zip(inputs, map(disturbed, given.values()), strict=True))
+        tensors = executor.run(program, arrays, wanted, return_numpy=False)
     np.savez(results, *map(np.array, tensors))
+    return {}
 
 
-def _all_ops(block: Any) -> Iterator[Any]:
+def _mode(is_legacy: bool) -> contextlib.AbstractContextManager[Any]:
+    """Paddle 3 runs a legacy file in its old executor: its translation loses attributes."""
+    if not hasattr(paddle.pir_utils, "OldIrGuard"):
+        return contextlib.nullcontext()
+    paddle.set_flags({"FLAGS_enable_pir_in_executor": not is_legacy})
+    guard: contextlib.AbstractContextManager[Any]
+    guard = paddle.pir_utils.OldIrGuard() if is_legacy else paddle.pir_utils.IrGuard()
+    return guard
+
+
+def _load(model: dict[str, Any], executor: Any, scratch: Path) -> tuple[Any, list[Any]]:
+    file = Path(model["program"])
+    if model["is_legacy"] and model["attention_mark"]:
+        description = paddle.base.core.ProgramDesc(file.read_bytes())
+        attention.replace_in_legacy(description)
+        file = scratch / "attention.pdmodel"
+        file.write_bytes(description.serialize_to_string())
+    program, _, outputs = paddle.static.load_inference_model(
+        model["weights_folder"],
+        executor,
+        model_filename=str(file),
+        params_filename=model["weights_file"],
+    )
+    return program, outputs
+
+
+def _prepare_legacy(
+    program: Any, outputs: list[Any], fetch: list[str] | None
+) -> tuple[list[str], list[Any]]:
+    """The names of the weights, and what to ask the executor for."""
+    block = program.global_block()
+    for index, op in reversed(list(enumerate(block.ops))):
+        if op.type == "feed":  # Published models declare sizes that their users do not feed.
+            block.var(op.output("Out")[0]).desc.set_need_check_feed(False)
+        elif op.type == "fetch" and fetch is not None:
+            block._remove_op(index)
+    weights = [var.name for var in program.list_vars() if paddle.static.io.is_persistable(var)]
+    return weights, outputs if fetch is None else fetch
+
+
+def _prepare_pir(
+    program: Any, outputs: list[Any], fetch: list[Any] | None
+) -> tuple[list[str], list[Any]]:
+    block = program.global_block()
+    by_name = defaultdict(list)
     for op in block.ops:
-        yield op
-        for inner in op.blocks():
-            yield from _all_ops(inner)
+        by_name[op.name()].append(op)
+    ends = sorted(by_name["pd_op.fetch"], key=lambda op: op.attrs()["col"])
+    ends = ends or by_name["builtin.shadow_output"]
+    with paddle.static.program_guard(program):
+        if fetch is not None:
+            values = [_copy(by_name[name], *place) for name, *place in fetch]
+        else:
+            values = [op.operand_source(0) for op in ends]
+        for op in (*by_name["pd_op.fetch"], *by_name["builtin.shadow_output"]):
+            block.remove_op(op)
+        paddle.pir.reset_insertion_point_to_end()
+        # The executor would return a value that is asked for twice only once.
+        values = [paddle.assign(value) for value in values]
+    weights = [op.attrs()["parameter_name"] for op in by_name["builtin.parameter"]]
+    return weights, values
 
 
-def _replace_by_attention(stand_in: Any) -> None:
-    operands = stand_in.operand_source(0).get_defining_op().operands_source()
-    paddle.pir.set_insertion_point(stand_in)
-    result = _deformable_attention(*operands)
-    result.set_type(stand_in.result(0).type())
-    stand_in.result(0).replace_all_uses_with(result)
-    stand_in.get_parent_block().remove_op(stand_in)
-
-
-def _deformable_attention(value: Any, sizes: Any, starts: Any, locations: Any, weights: Any) -> Any:
-    """The op has only a CUDA kernel. This is its definition, in Paddle's ordinary ops.
-
-    value is [N, S, heads, C], weights are [N, Q, heads, levels, points], and locations add (x, y).
-    """
-    value_shape, point_shape = paddle.shape(value), paddle.shape(weights)
-    height, width = (sizes[:, axis].astype("int64").reshape([-1, 1]) for axis in (0, 1))
-    x = locations[..., 0] * width.astype(locations.dtype) - 0.5
-    y = locations[..., 1] * height.astype(locations.dtype) - 0.5
-    image = paddle.arange(value_shape[0], dtype="int64").reshape([-1, 1, 1, 1, 1])
-    head = paddle.arange(value_shape[2], dtype="int64").reshape([-1, 1, 1])
-    first = image * value_shape[1] + starts.astype("int64").reshape([-1, 1])
-    table = value.flatten(0, 2)
-    corners = []
-    for right, down in itertools.product((0, 1), repeat=2):
-        corner_x, corner_y = x.floor() + right, y.floor() + down
-        column, row = corner_x.astype("int64"), corner_y.astype("int64")
-        inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-        share = (1 - (x - corner_x).abs()) * (1 - (y - corner_y).abs()) * weights
-        share = paddle.where(inside, share, paddle.zeros_like(share))
-        index = ((first + row * width + column) * value_shape[2] + head) * inside.astype("int64")
-        samples = paddle.gather(table, index.flatten()) * share.reshape([-1, 1])
-        by_head = [point_shape[0], point_shape[1], point_shape[2], -1, value_shape[3]]
-        corners.append(samples.reshape(by_head).sum(3))
-    return paddle.add_n(corners).flatten(2)
+def _copy(ops: list[Any], count: int, ordinal: int, result: int) -> Any:
+    """Right after the op, because a later one may overwrite the value."""
+    if len(ops) != count:
+        raise LookupError("Paddle changed the program's ops when it loaded it")
+    paddle.pir.set_insertion_point_after(ops[ordinal])
+    return paddle.assign(ops[ordinal].result(result))
