@@ -43,6 +43,11 @@ P2O_FORMULA(Extreme, Binary, OfXY({"maximum", "minimum"}, kNanMayBeLost)) {
 }
 
 P2O_FORMULA(ExtremeOfNumbers, Binary, OfXY({"fmax", "fmin"})) {
+  if (!IsFloat(x_.dtype())) {  // Paddle rounds integers to floats of their width.
+    const DType real = x_.dtype() == DType::kInt64 ? DType::kFloat64 : DType::kFloat32;
+    const Value x = Cast(x_, real), y = Cast(y_, real);
+    return AsInput(op_name() == "fmax" ? Maximum(x, y) : Minimum(x, y));
+  }
   const Value y_wins = op_name() == "fmax" ? Greater(y_, x_) : Less(y_, x_);
   return AsInput(Where(Or(y_wins, Not(Equal(x_, x_))), y_, x_));
 }
@@ -53,7 +58,8 @@ Value TruncatedRemainder(const Value& x, const Value& y) {
   if (x.graph().Has("Mod")) return x.graph().Op("Mod", {x, y}, {{"fmod", 1}});
   // In float64 the product is exact for narrower floats.
   const Value a = Cast(x, DType::kFloat64), b = Cast(y, DType::kFloat64), ratio = a / b;
-  return Cast(a - (Floor(Relu(ratio)) - Floor(Relu(-ratio))) * b, x.dtype());
+  const Value rest = Cast(a - (Floor(Relu(ratio)) - Floor(Relu(-ratio))) * b, x.dtype());
+  return Where(Less(Abs(x), Abs(y)), x, rest);  // For an infinite y, the product is NaN.
 }
 
 // Python's // and %, where the remainder has the sign of y.

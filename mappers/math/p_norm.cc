@@ -17,7 +17,7 @@ class VectorNorm final : public Mapper {
     Output("out", Cast(norm, x.dtype()));
   }
 };
-P2O_MAPPER(VectorNorm, Signature({"p_norm"}, {"x"}, {"out"}));
+P2O_MAPPER(VectorNorm, Signature({"p_norm"}, {"x"}, {"out"}, kNanMayBeLost));
 
 class Distance final : public Mapper {
  public:
@@ -28,7 +28,7 @@ class Distance final : public Mapper {
     Output("out", PNorm(difference, Attr<double>("p"), AxesFrom(0, difference), false));
   }
 };
-P2O_MAPPER(Distance, Signature({"dist"}, {"x", "y"}, {"out"}).InFloat32());
+P2O_MAPPER(Distance, Signature({"dist"}, {"x", "y"}, {"out"}, kNanMayBeLost).InFloat32());
 
 // The op behind l2_normalize in Paddle 1 and 2.
 class L2Normalize final : public Mapper {

@@ -9,8 +9,9 @@ namespace p2o {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// For the limits of an op that is ONNX's Max, Min, Relu or Clip, which leave NaN to the runtime.
+// Limits for the support table. ONNX's Max, Min, Relu and Clip leave NaN to the runtime.
 constexpr char kNanMayBeLost[] = "a NaN may not pass through as in Paddle";
+constexpr char kOnlyFinite[] = "an infinity or a NaN may give another result than in Paddle";
 
 inline bool IsDouble(const Value& x) { return x.dtype() == DType::kFloat64; }
 

@@ -38,7 +38,9 @@ class Sum final : public Reduction {
     } else if (dtype == DType::kBool || dtype == DType::kInt32) {
       dtype = DType::kInt64;
     }
-    const Value terms = AsNumber(Widened(Cast(x_, dtype)));
+    // Paddle casts the terms, but of half-precision ones only the sum.
+    const Value wide = Widened(x_);
+    const Value terms = wide.dtype() != x_.dtype() ? wide : AsNumber(Widened(Cast(x_, dtype)));
     const bool may_round =
         x_.dtype() == DType::kInt64 && dtype == DType::kInt64 && g.HasFault("integers_as_doubles");
     Output("out", Cast(may_round ? SumInHalves(terms) : Reduced("ReduceSum", terms), dtype));
@@ -52,7 +54,9 @@ class Sum final : public Reduction {
     return Reduced("ReduceSum", high) * kHalf + Reduced("ReduceSum", x - high * kHalf);
   }
 };
-P2O_MAPPER(Sum, Reducing({"sum"}));
+P2O_MAPPER(Sum,
+           Reducing({"sum"},
+                    "an empty result has the dtype asked for, where Paddle's keeps the input's"));
 
 P2O_FORMULA(Largest, Reduction, Reducing({"max", "amax"}, kNanMayBeLost)) {
   return Cast(Reduced("ReduceMax", AsNumber(x_)), x_.dtype());
@@ -62,19 +66,21 @@ P2O_FORMULA(Smallest, Reduction, Reducing({"min", "amin"}, kNanMayBeLost)) {
   return Cast(Reduced("ReduceMin", AsNumber(x_)), x_.dtype());
 }
 
-P2O_FORMULA(LogSumExp, Reduction, Reducing({"logsumexp"}).InFloat32()) {
+P2O_FORMULA(LogSumExp, Reduction, Reducing({"logsumexp"}, kOnlyFinite).InFloat32()) {
   return Cast(Reduced("ReduceLogSumExp", AsNumber(x_)), x_.dtype());
 }
 
 P2O_FORMULA(Mean, Reduction, Reducing({"mean", "mean_all"}).InFloat32()) {
-  const Value mean = Cast(Reduced("ReduceMean", AsNumber(x_)), x_.dtype());
-  if (!IsFloat(x_.dtype()) || !g.HasFault("empty_mean")) return mean;
+  // Paddle averages bools and integers as float32.
+  const Value mean = Reduced("ReduceMean", IsFloat(x_.dtype()) ? x_ : Cast(x_, DType::kFloat32));
   Dim count = 1;
   for (int64_t axis : axes_) {
     if (x_.shape()[axis] <= 0) count = count * x_.dim(axis);
   }
+  if (count.Is(1) || !g.HasFault("empty_mean")) return Cast(mean, x_.dtype());
   // 0 / 0 is the NaN that the mean of nothing should be.
-  return count.Is(1) ? mean : mean / Cast(Minimum(count.Scalar(g, DType::kFloat32), 1), x_.dtype());
+  const Value any = Minimum(count.Scalar(g, DType::kFloat32), 1);
+  return Cast(mean / Cast(any, mean.dtype()), x_.dtype());
 }
 
 // The product along an axis, as an axis of size 1, by multiplying one half by the other.
@@ -104,18 +110,19 @@ Value ProductByHalving(const Value& x, int64_t axis) {
 
 P2O_FORMULA(Prod, Reduction,
             Reducing({"prod"},
-                     "below opset 11, an int64 product over an axis of unknown size is exact only "
-                     "up to 2^53, with a warning")
+                     "below opset 11, integers over an axis of unknown size are exact only up to "
+                     "2^53 and do not wrap around, with a warning")
                 .InFloat32()) {
-  if (x_.dtype() == DType::kInt64 && g.HasFault("integers_as_doubles")) {
+  if (!IsFloat(x_.dtype()) && g.HasFault("integers_as_doubles")) {
     const auto is_known = [&](int64_t axis) { return x_.shape()[axis] != Value::kUnknownSize; };
     if (std::all_of(axes_.begin(), axes_.end(), is_known) || (g.opset() >= 11 && g.Has("Loop"))) {
-      Value product = x_;
+      Value product = AsNumber(x_);
       for (int64_t axis : axes_) product = ProductByHalving(product, axis);
-      return keep_dims_ ? product : Squeeze(product, axes_);
+      return Cast(keep_dims_ ? product : Squeeze(product, axes_), x_.dtype());
     }
     g.Warn(
-        "the runtime may round a product beyond 2^53; fix the sizes with input_shapes, or export "
+        "the runtime may get a product wrong that overflows or passes 2^53; fix the sizes with "
+        "input_shapes, or export "
         "with Loop, from opset 11");
   }
   return Cast(Reduced("ReduceProd", AsNumber(x_)), x_.dtype());

@@ -47,7 +47,7 @@ P2O_FORMULA(Exponential, Unary, OfX({"exp"})) { return Exp(Real()); }
 P2O_FORMULA(Logarithm, Unary, OfX({"log"})) { return Log(Real()); }
 P2O_FORMULA(Log2, Unary, OfX({"log2"}).InFloat32()) { return Log(Real()) / std::log(2.0); }
 P2O_FORMULA(Log10, Unary, OfX({"log10"}).InFloat32()) { return Log(Real()) / std::log(10.0); }
-P2O_FORMULA(Root, Unary, OfX({"sqrt"})) { return Sqrt(Real()); }
+P2O_FORMULA(Root, Unary, OfX({"sqrt"}, kOnlyFinite)) { return Sqrt(Real()); }
 P2O_FORMULA(InverseRoot, Unary, OfX({"rsqrt"})) { return g.Op("Reciprocal", {Sqrt(Real())}); }
 P2O_FORMULA(Reciprocal, Unary, OfX({"reciprocal"})) { return Node("Reciprocal"); }
 P2O_FORMULA(Square, Unary, OfX({"square"})) {

@@ -66,7 +66,10 @@ P2O_WIDE_ACTIVATION(ScaledSoftplus, "softplus") {
 
 P2O_WIDE_ACTIVATION(Mish, "mish") { return x_ * Tanh(SoftplusUpTo(x_, Attr<double>("lambda"))); }
 
-P2O_WIDE_ACTIVATION(LogSigmoid, "logsigmoid") { return -Softplus(-x_); }
+P2O_FORMULA(LogSigmoid, Activation,
+            Signature({"logsigmoid"}, {"x"}, {"out"}, kOnlyFinite).InFloat32()) {
+  return -Softplus(-x_);
+}
 
 P2O_ACTIVATION(Softsign, "softsign") {
   return HasKernel("Softsign") ? g.Op("Softsign", {x_}) : x_ / (Abs(x_) + 1);
@@ -105,16 +108,17 @@ P2O_WIDE_ACTIVATION(ScaledTanh, "stanh") {
   return Tanh(x_ * Attr<double>("scale_a")) * Attr<double>("scale_b");
 }
 
-P2O_ACTIVATION(HardShrink, "hardshrink") {
+P2O_FORMULA(HardShrink, Activation, Signature({"hardshrink"}, {"x"}, {"out"}, kOnlyFinite)) {
   return Where(GreaterOrEqual(Abs(x_), Attr<double>("threshold")), x_, 0);
 }
 
-P2O_ACTIVATION(SoftShrink, "softshrink") {
+P2O_FORMULA(SoftShrink, Activation, Signature({"softshrink"}, {"x"}, {"out"}, kOnlyFinite)) {
   const double threshold = Attr<double>("threshold");
   return x_ - Clamp(x_, -threshold, threshold);
 }
 
-P2O_ACTIVATION(ThresholdedRelu, "thresholded_relu") {
+P2O_FORMULA(ThresholdedRelu, Activation,
+            Signature({"thresholded_relu"}, {"x"}, {"out"}, kOnlyFinite)) {
   return Where(Greater(x_, Attr<double>("threshold")), x_, Attr<double>("value", 0));
 }
 

@@ -1,4 +1,5 @@
 #include "core/mapper.h"
+#include "math/precision.h"
 #include "nn/image.h"
 
 namespace p2o {
@@ -232,7 +233,7 @@ class Interpolate final : public Mapper {
 };
 P2O_MAPPER(Interpolate, Signature({"nearest_interp", "linear_interp", "bilinear_interp",
                                    "trilinear_interp", "bicubic_interp"},
-                                  {"x", "size", "size_list", "scale"}, {"out"})
+                                  {"x", "size", "size_list", "scale"}, {"out"}, kOnlyFinite)
                             .InFloat32());
 
 }  // namespace

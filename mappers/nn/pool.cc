@@ -167,7 +167,7 @@ class Pool final : public Mapper {
   const bool ceil_mode_ = Attr<bool>("ceil_mode", false);
 };
 P2O_MAPPER(Pool, Signature({"pool2d", "pool3d", "max_pool2d_with_index", "max_pool3d_with_index"},
-                           {"x", "kernel_size"}, {"out", "mask"}));
+                           {"x", "kernel_size"}, {"out", "mask"}, kNanMayBeLost));
 
 }  // namespace
 }  // namespace p2o

@@ -29,7 +29,9 @@ class Softmax final : public Mapper {
   const Value x_ = Input("x");
   const int64_t axis_ = Attr<int64_t>("axis");
 };
-P2O_MAPPER(Softmax, Signature({"softmax"}, {"x"}, {"out"}));
+P2O_MAPPER(Softmax, Signature({"softmax"}, {"x"}, {"out"},
+                              "a row with NaN or +inf, or with only -inf, gives NaN, where "
+                              "Paddle's float32 CPU kernel may give equal shares"));
 
 // As in Paddle's CPU kernels, no logit counts as more than 64 below the largest.
 Value LogSoftmax(const Value& logits, const Ints& axes) {

@@ -30,7 +30,8 @@ Values Leading(const Value& x, const Dim& count, int64_t axis, bool largest) {
 }
 
 constexpr char kLimits[] =
-    "no NaN; below opset 11 only float32, and below 10 a count that is known";
+    "no NaN; equal elements keep their order, which Paddle promises only of a stable argsort; "
+    "below opset 11 only float32, and below 10 a count that is known";
 
 class TopK final : public Mapper {
  public:

@@ -82,6 +82,22 @@ def bitwise(op):
 
 
 ROWS = [
+    Row(
+        "fmax fmin",
+        "rounded integers",
+        on_pairs(lambda a, b: [paddle.fmax(a, b), paddle.fmin(a, b)]),
+        given([BIG, -BIG], "int32"),
+        i32(2),
+        big(W),
+        i64(W),
+    ),
+    Row(
+        "remainder floor_divide",
+        "by infinity",
+        lambda a, b: [a % b, a // b],
+        given([1.5, -2, 0]),
+        given([[np.inf], [-np.inf]]),
+    ),
     *(
         row
         for op in "abs ceil floor exp sin cos sign square trunc round expm1".split()

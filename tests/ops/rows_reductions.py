@@ -179,6 +179,21 @@ ROWS = [
         given([[3**20, 3**15, -1, 2, 5]], "int64", [[3**39], [-1]]),
         opsets=(11, 21),
     ),
+    Row("prod", "int32 wraps", paddle.prod, given([BIG, BIG, -7], "int32")),
+    Row(
+        "mean",
+        "as float32",
+        on_each(lambda x: x.mean(0)),
+        flags(3, W),
+        given([[BIG, -7]], "int32"),
+        given([[2**40 + 1, -7], [1, 2]], "int64"),
+    ),
+    Row(
+        "sum",
+        "halves to integers",
+        call(paddle.sum, dtype="int64"),
+        given([0.75, 0.75, 1.75], "float16"),
+    ),
     Row("prod", "no integers", on_each(lambda x: x.prod(0)), i64((3, 0), 2), i64(0, 2)),
     Row(
         "mean",

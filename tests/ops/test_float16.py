@@ -52,6 +52,8 @@ def half_rows():
             continue
         if "rnn" in row.ops:  # Its layers save float32 weights.
             continue
+        if row.id == "sum-dtype":  # Paddle's float16 kernel differs, and has a row of its own.
+            continue
         seen = {op for earlier in rows for op in earlier.ops}
         if not all(
             op in seen and (row.legacy or TABLE[op].in_float32) for op in row.ops if op in TABLE
