@@ -141,8 +141,9 @@ def test_verifying_leaves_the_layer_as_it_was(tmp_path):
             self.register_buffer("total", paddle.ones([3]))
 
         def forward(self, x):
-            paddle.assign(self.total + x, self.total)
-            return self.total * 2
+            y = self.total + x
+            paddle.assign(y, self.total)
+            return y * 2
 
     net = Counter()
     p2o_ext.export(net, input_spec=[InputSpec([3])], save_file=tmp_path / "m.onnx", verify=True)

@@ -152,12 +152,25 @@ def test_halves_that_are_rounded_otherwise_are_a_fault(op_case):
 
 def test_a_detector_whose_scores_all_tie_is_not_blocked(op_case, rng):
     def detector(x, boxes):
-        scores = F.sigmoid((x + 100 - x - 100).tanh())
+        scores = F.sigmoid(x * 1e-6)
         best, indices = paddle.topk(scores, 20)
         return best, paddle.gather(boxes, indices)
 
     feed = [normal(rng, 300), normal(rng, 300, 4)]
-    with rule("tanh", lambda g, x: g.op("Tanh", x) * -1):  # Right, but for rounding.
+    with rule("sigmoid", lambda g, x: g.op("Sigmoid", x * -1)):  # Right, but for rounding.
+        assert verified(op_case(detector, feed), feed).verdict == "cannot tell"
+
+
+@pytest.mark.parametrize("spread", [0, 1e-6])
+def test_nms_over_tied_scores_is_not_blocked(op_case, rng, spread):
+    def detector(x, corners):
+        boxes, scores = paddle.concat([corners, corners + 0.3], 2), F.sigmoid(x * spread)
+        return paddle.vision.ops.matrix_nms(boxes, scores, 0.1, 0.05, 40, 30, background_label=-1)[
+            :2
+        ]
+
+    feed = [normal(rng, 1, 3, 200), normal(rng, 1, 200, 2)]
+    with rule("sigmoid", lambda g, x: g.op("Sigmoid", x * -1)):
         assert verified(op_case(detector, feed), feed).verdict == "cannot tell"
 
 
@@ -200,6 +213,13 @@ def test_an_op_that_paddle_has_dropped_points_to_recorded_results(tmp_path):
         p2o_ext.verify(folder, file)
 
 
+def turning_relu_into(kind):
+    def change(op):
+        op.type = kind if op.type == "relu" else op.type
+
+    return change
+
+
 def as_saved_by_paddle_2(case, change=lambda op: None):
     file = case.folder / "model.pdmodel"
     program = paddle.base.proto.framework_pb2.ProgramDesc.FromString(file.read_bytes())
@@ -212,16 +232,15 @@ def as_saved_by_paddle_2(case, change=lambda op: None):
 
 def test_paddle_3_does_not_judge_the_halves_of_paddle_2(op_case):
     halves, others = [np.float32([0.5, 2.5, 0.7])], [np.float32([0.4, 2.6, 0.7])]
-    case = as_saved_by_paddle_2(op_case(paddle.round, halves, legacy=True))
-    with rule("round", lambda g, x, **_: g.op("Floor", x + 0.5)):
-        assert verified(case, halves).verdict == "cannot tell"
-    with rule("round", lambda g, x, **_: g.op("Floor", x)):
-        assert verified(case, others).verdict == "differs"
+    case = as_saved_by_paddle_2(op_case(F.relu, halves, legacy=True), turning_relu_into("round"))
+    assert verified(case, halves).verdict == "cannot tell"
+    wrong = op_case(paddle.floor, others).export().path
+    assert p2o_ext.verify(case.folder, wrong, {"x0": others[0]}).verdict == "differs"
 
 
 def test_paddle_3_does_not_judge_a_backward_slice_of_paddle_2(op_case, rng):
     def graph(x):
-        return paddle.strided_slice(x, [0], [-1], [-1], [-1]), x.exp()
+        return paddle.strided_slice(x, [0], [-1], [-1], [-1]), F.relu(x)
 
     result = verified(as_saved_by_paddle_2(op_case(graph, [normal(rng, 3)], legacy=True)))
     assert [output.verdict for output in result.outputs] == ["cannot tell", "matches"]
@@ -229,14 +248,10 @@ def test_paddle_3_does_not_judge_a_backward_slice_of_paddle_2(op_case, rng):
 
 
 def test_a_legacy_op_that_writes_files_is_not_run(op_case, rng, tmp_path):
-    case = op_case(lambda x: x.tanh(), [normal(rng, 3)], legacy=True)
+    case = op_case(F.relu, [normal(rng, 3)], legacy=True)
     file = case.export().path
-
-    def to_save(op):
-        op.type = "save" if op.type == "tanh" else op.type
-
     with pytest.raises(p2o_ext.ExportError, match=r"save, which reaches outside it"):
-        p2o_ext.verify(as_saved_by_paddle_2(case, to_save).folder, file)
+        p2o_ext.verify(as_saved_by_paddle_2(case, turning_relu_into("save")).folder, file)
 
 
 @pytest.mark.parametrize(("count", "ok"), [(3, True), (2, False), (4, False)])

@@ -135,7 +135,7 @@ class Inquiry:
                 return _Excuse(op, f"rounding decides a near tie in {op.label}")
             if not is_same and (excuse := self._tie(op, results)):
                 self._pin([op])
-                return excuse
+                return replace(excuse, is_proof=False) if rounded else excuse
             if op.name in latitude.EXACT and not any(map(_computes, hidden)):
                 return None
         disturbed = partial(self._disturbed, reading.probe.var)

@@ -140,7 +140,9 @@ class PaddleSide:
                 results=str(results),
             )
         except JobFailed as error:
-            raise RunFailed(self._title, str(error)) from None
+            if _UNKNOWN_OP.search(str(error)):
+                raise self._unable(str(error)) from None
+            raise RunFailed(self._title, str(error)) from error
         if reply:
             raise self._unable(reply["error"])
         return load_arrays(results)
@@ -151,7 +153,7 @@ class PaddleSide:
             if any(op.is_custom and op.name == unknown[1] for op in self._program.body.all_ops()):
                 return ExportError(_needs_library(unknown[1]))
         return ExportError(
-            f"The installed {self._title} cannot load {self._given.name}, so it cannot judge the "
+            f"The installed {self._title} cannot run {self._given.name}, so it cannot judge the "
             f"export: {cause.rstrip('. ')}. {RECORD_ELSEWHERE}"
         )
 

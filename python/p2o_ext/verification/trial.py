@@ -14,8 +14,11 @@ from p2o_ext.results import TensorInfo
 from p2o_ext.verification.exchange import RECORD_ELSEWHERE, RunFailed
 from p2o_ext.verification.generate import generate_inputs, plans
 from p2o_ext.verification.preprocessing import configured_image_size
+from p2o_ext.worker.client import JobCrashed
 
 Reference = Callable[[Sequence[Array]], list[Array]]
+#: Each costs a new start of Paddle, and a repeated one is hardly about the sizes.
+_MOST_CRASHES = 1
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ def make_trial(
             return Trial(inputs, reference(inputs))
         except RunFailed as error:
             raise ExportError(f"{error}{remedy}") from None
-    program, failures = given.saved.program, []
+    program, failures, crashes = given.saved.program, [], 0
     for plan in plans(program, ends, configured_image_size(given.saved.path.parent)):
         inputs = generate_inputs(program, ends, plan.shapes, fed)
         try:
@@ -47,6 +50,9 @@ def make_trial(
                     inputs, expected = positive, results
         except RunFailed as error:
             failures.append(f"{error} {ask_for_feed(ends, inputs)}{remedy}")
+            crashes += isinstance(error.__cause__, JobCrashed)
+            if crashes > _MOST_CRASHES:
+                break
             continue
         note = "Paddle cannot run a generated batch of 2, so the batch was 1."
         return Trial(inputs, expected, () if plan.shows_batch_mixing else (note,))

@@ -32,6 +32,10 @@ class JobFailed(Exception):
     """The job raised an exception or crashed the worker."""
 
 
+class JobCrashed(JobFailed):
+    """The worker has died of it."""
+
+
 class _Killed(Exception):
     pass
 
@@ -88,7 +92,7 @@ class _Process:
         ending = names.get(status, f"exit status {status}")
         if status < 0 and ending not in _CRASHES:
             return _Killed()
-        return JobFailed(f"{self.complaint() or 'it crashed'} ({ending})")
+        return JobCrashed(f"{self.complaint() or 'it crashed'} ({ending})")
 
     def complaint(self) -> str:
         """What the last job logged, without progress lines."""
