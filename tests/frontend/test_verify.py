@@ -13,7 +13,9 @@ import pytest
 
 import p2o_ext
 from onnxbase import DATA, normal
+from p2o_ext import verification
 from p2o_ext.verification import describe, divergence
+from p2o_ext.worker.client import Worker
 from verifying import rule, warm_workers  # noqa: F401
 
 
@@ -226,7 +228,8 @@ def blend_library(tmp_path_factory):
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 @pytest.mark.parametrize("kind", ["pir", "legacy"])
-def test_a_custom_op_runs_from_its_library(tmp_path, blend_library, kind):
+def test_a_custom_op_runs_from_its_library(tmp_path, blend_library, monkeypatch, kind):
+    monkeypatch.setattr(verification, "Worker", Worker)  # A warm one would keep the library.
     folder = DATA / f"acme_blend.basic.{kind}"
 
     def half_right(g, signal, base, *, alpha):
