@@ -68,7 +68,9 @@ class Search:
         node = self._onnx.file.makers.get(onnx_name, "")
         var: Var | None = output
         while var and (op := self._makers.get(var)):
-            if node.startswith((f"{op.label}/", f"{op.label}:")):
+            # What follows in brackets depends, for a custom op, on the rule that read the file.
+            stem = op.label.partition("[")[0]
+            if node.startswith((f"{stem}/", f"{stem}:", f"{stem}[")):
                 return var
             operands = op.operands
             if op.name in _PICKERS and operands[0] and (whole := self._makers.get(operands[0])):
