@@ -17,7 +17,10 @@ class VectorNorm final : public Mapper {
     Output("out", Cast(norm, x.dtype()));
   }
 };
-P2O_MAPPER(VectorNorm, Signature({"p_norm"}, {"x"}, {"out"}, kNanMayBeLost));
+P2O_MAPPER(VectorNorm,
+           Signature({"p_norm"}, {"x"}, {"out"},
+                     std::string(kNanMayBeLost) +
+                         "; a 0-D tensor has its true norm, where Paddle's CPU may give 0"));
 
 class Distance final : public Mapper {
  public:

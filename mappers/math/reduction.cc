@@ -28,7 +28,8 @@ Value PNorm(const Value& x, double order, const Ints& axes, bool keep_dims) {
   if (order == 0) return sum(Cast(Not(Equal(x, 0)), x.dtype()));
   if (order == 1) return sum(Abs(x));
   if (order == 2) return Sqrt(sum(x * x));
-  if (order == kInfinity) return Reduce("ReduceMax", Abs(x), axes, keep_dims);
+  // The maximum of nothing is -inf, and its norm 0.
+  if (order == kInfinity) return Relu(Reduce("ReduceMax", Abs(x), axes, keep_dims));
   if (order == -kInfinity) return Reduce("ReduceMin", Abs(x), axes, keep_dims);
   return power(sum(power(Abs(x), order)), 1 / static_cast<float>(order));  // As Paddle rounds it.
 }

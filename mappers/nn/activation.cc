@@ -51,7 +51,10 @@ P2O_FORMULA(Silu, Activation, Signature({"silu", "swish"}, {"x"}, {"out"})) {
   return x_ * g.Op("Sigmoid", {x_});
 }
 
-P2O_WIDE_ACTIVATION(TanhShrink, "tanh_shrink") { return x_ - Tanh(x_); }
+P2O_FORMULA(TanhShrink, Activation,
+            Signature({"tanh_shrink"}, {"x"}, {"out"}, kOnlyFinite).InFloat32()) {
+  return x_ - Tanh(x_);
+}
 
 P2O_ACTIVATION(LeakyRelu, "leaky_relu") {
   const double slope = Attr<double>("negative_slope");

@@ -194,6 +194,7 @@ ROWS = [
         call(paddle.sum, dtype="int64"),
         given([0.75, 0.75, 1.75], "float16"),
     ),
+    Row("p_norm", "largest of nothing", call(paddle.linalg.norm, np.inf, 0), f32((3, 0), 2)),
     Row("prod", "no integers", on_each(lambda x: x.prod(0)), i64((3, 0), 2), i64(0, 2)),
     Row(
         "mean",
