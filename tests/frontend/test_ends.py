@@ -102,6 +102,26 @@ def test_constants_stay_as_nodes_when_folding_is_off(case, feed):
     assert names(unfolded.model.graph.input) == ["x0", "x1"]
 
 
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("shape", [[None, 3, 9, 7], ["n", None, "h", "w"]])
+def test_an_axis_that_the_file_fixes_is_changed_or_freed_with_a_warning(
+    op_case, rng, legacy, shape
+):
+    def pooled(x, weight):
+        return F.max_pool2d(F.conv2d(x, weight), 2)
+
+    weights, larger = {"weight": normal(rng, 2, 3, 3, 3)}, [normal(rng, 2, 3, 9, 7)]
+    fixed = op_case(pooled, [normal(rng, 2, 3, 4, 4)], weights=weights, legacy=legacy)
+    free = op_case(pooled, larger, weights=weights, dynamic="NHW")
+
+    exported = fixed.export(input_shapes={"x0": shape})
+
+    assert_same(exported.run(larger), free.run_paddle(larger))
+    [warning] = exported.result.warnings
+    assert "the model was saved for [2, 3, 4, 4]" in warning
+    assert fixed.export(input_shapes={"x0": [2, None, 4, 4]}).result.warnings == ()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -112,8 +132,6 @@ def test_constants_stay_as_nodes_when_folding_is_off(case, feed):
         ({"output_names": ["a", "x0"]}, "'x0' clashes"),
         ({"input_shapes": {"image": [1]}}, "Choose from 'x0', 'x1'"),
         ({"input_shapes": {"x0": [1, 3, 4]}}, r"contradicts the model's \[any, 3, any, any\]"),
-        ({"input_shapes": {"x0": [1, 4, 4, 4]}}, "contradicts"),
-        ({"input_shapes": {"x0": [1, "c", 4, 4]}}, "contradicts"),
     ],
 )
 def test_wrong_names_and_shapes_are_refused_with_the_choices(case, options, message):

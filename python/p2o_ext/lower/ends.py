@@ -40,7 +40,9 @@ def make_ends(program: Program, options: Options, symbols: Symbols) -> Ends:
     for position, (name, var) in enumerate(zip(input_names, program.body.arguments, strict=True)):
         assert isinstance(var.type, TensorType)
         dims: list[Size] = []
-        for axis, size in enumerate(_narrowed(name, var.type.shape, shapes.get(position))):
+        shape = _reshaped(name, var.type.shape, shapes.get(position))
+        warnings += _overruled(name, var.type.shape, shape)
+        for axis, size in enumerate(shape):
             if not isinstance(size, int):
                 size = symbol_of.setdefault(size or f"{name}_dim{axis}", symbols.new())
             dims.append(size)
@@ -104,18 +106,29 @@ def _shapes_by_position(
     return shapes
 
 
-def _narrowed(
+def _shown(shape: Sequence[Size | None]) -> str:
+    return f"[{', '.join('any' if size is None else str(size) for size in shape)}]"
+
+
+def _reshaped(
     name: str, saved: Sequence[int | None], wanted: Sequence[Size | None] | None
 ) -> Sequence[Size | None]:
     if wanted is None:
         return saved
-    # A size that is fixed in the model may be built into its ops, so it cannot be changed or freed.
-    pairs = list(zip(saved, wanted, strict=False))
-    if len(saved) != len(wanted) or any(None not in pair and pair[0] != pair[1] for pair in pairs):
-        shown = ", ".join("any" if size is None else str(size) for size in saved)
+    if len(saved) != len(wanted):
         raise OptionError(
             f"input_shapes gives {quoted(name)} the shape {list(wanted)}, which contradicts the "
-            f"model's [{shown}]. Only axes shown as 'any' can be fixed or named; to free another, "
-            "save the model with None there."
+            f"model's {_shown(saved)}. Give it {len(saved)} sizes."
         )
-    return [old if new is None else new for old, new in pairs]
+    return [old if new is None else new for old, new in zip(saved, wanted, strict=True)]
+
+
+def _overruled(name: str, saved: Sequence[int | None], shape: Sequence[Size | None]) -> list[str]:
+    """Paddle does not check an input's sizes, and published models declare wrong ones."""
+    if all(old in (None, new) for old, new in zip(saved, shape, strict=True)):
+        return []
+    return [
+        f"input_shapes gives {quoted(name)} the shape {_shown(shape)}, and the model was saved for "
+        f"{_shown(saved)}. Its ops may have the saved sizes built in, so verify the result at the "
+        "sizes that you will use."
+    ]
