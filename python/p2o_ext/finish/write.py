@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from p2o_ext.cli.progress import progress
 from p2o_ext.errors import ExportError, OptionError
+from p2o_ext.finish.folder_lock import locked
 from p2o_ext.finish.serialize import Chunk, Serialized
 from p2o_ext.read import locate
 from p2o_ext.read.sniff import is_paddle_file
@@ -101,7 +101,7 @@ def _write_file(path: Path, chunks: Iterable[Chunk], on_chunk: Callable[[Chunk],
 def _commit(staged: Path, data: Path | None, path: Path) -> None:
     """Renaming the graph is the one step that switches models. Old data goes only after it."""
     ours = re.compile(rf"{re.escape(path.name)}\.[0-9a-f]{{{_DIGEST_DIGITS}}}\.data")
-    with _locked(path.parent):
+    with locked(path.parent):  # Or another export could delete the data that this one puts there.
         earlier = {file.name for file in path.parent.iterdir() if ours.fullmatch(file.name)}
         new = {data.name} if data else set()
         try:
@@ -111,15 +111,3 @@ def _commit(staged: Path, data: Path | None, path: Path) -> None:
         finally:
             for name in new - earlier if staged.exists() else earlier - new:
                 path.with_name(name).unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keeps another export from deleting data that this one has just put in place."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import importlib.machinery
 import importlib.util
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ def _load(module: str) -> Any:
     try:
         found = importlib.util.find_spec(package)
         root = next(iter(found.submodule_search_locations or ()) if found else iter(()))
-        file = next(Path(root, *folders).glob(f"{name}*.so"))
+        file = next(
+            Path(root, *folders).glob(f"{name}*{importlib.machinery.EXTENSION_SUFFIXES[-1]}")
+        )
         spec = importlib.util.spec_from_file_location(name, file)
         assert spec
         assert spec.loader
