@@ -19,3 +19,16 @@ def test_ops_mean_what_they_did_in_paddle_2(tmp_path, name, opset):
     exported = p2o_ext.export(case, opset, save_file=tmp_path / "model.onnx")
 
     assert_matches_saved_results(exported.path, case)
+
+
+@pytest.mark.parametrize(
+    ("name", "opset"),
+    [("paddle1_ops", 7), ("paddle1_ops", 13), ("paddle1_control_flow", 11)],
+)
+def test_ops_mean_what_they_did_in_paddle_1(tmp_path, name, opset):
+    """Saved and run by Paddle 1.8.5. See save_paddle1_ops.py."""
+    case = DATA / name
+
+    exported = p2o_ext.export(case, opset, save_file=tmp_path / "model.onnx")
+
+    assert_matches_saved_results(exported.path, case)

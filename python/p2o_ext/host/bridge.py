@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-import json
+import importlib.util
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,10 +30,10 @@ class UnknownOp(Unsupported):
     """No source has a rule for the op."""
 
     def __init__(self) -> None:
-        super().__init__(
-            "neither p2o_ext nor paddle2onnx knows this op; write a rule for it with "
-            "p2o_ext.register_mapper"
+        who = (
+            "neither p2o_ext nor paddle2onnx knows" if _is_installed() else "p2o_ext does not know"
         )
+        super().__init__(f"{who} this op; write a rule for it with p2o_ext.register_mapper")
 
 
 class Host:
@@ -47,11 +47,13 @@ class Host:
 
     def convert(self, op: Op, operands: Sequence[Operand], used: Sequence[bool]) -> list[Operand]:
         refuse_known_faults(op, operands)
-        if op.is_custom or op.name in self._unknown_ops:
+        if op.refusal:
+            raise Unsupported(op.refusal)
+        if op.is_custom or op.name in self._unknown_ops or not _is_installed():
             raise UnknownOp
         declared = _result_types(op, operands)
         program = IsolatedProgram(op, operands, declared, used)
-        fragment = self._fragment(op.name, json.dumps(program.document(self._pir_version)))
+        fragment = self._fragment(op.name, program.text(self._pir_version))
         if (needed := fragment.opset_import[0].version) != self._emitter.opset:
             raise Unsupported(f"paddle2onnx converts it only from opset {needed}")
         values = self._splice(fragment.graph, dict(program.inputs))
@@ -76,7 +78,7 @@ class Host:
     def _fragment(self, op_name: str, program: str) -> onnx.ModelProto:
         key = (program, self._emitter.opset)
         if key not in self._fragments and program not in self._failures:
-            self._file.write_text(program)
+            self._file.write_text(program, "utf-8")
             try:
                 encoded = shared_worker.run("convert", program=str(self._file), opset=key[1])
             except JobFailed as error:
@@ -105,6 +107,11 @@ class Host:
                 outputs = self._emitter.ops(node.op_type, inputs, attributes, len(node.output))
             values.update(zip(node.output, outputs, strict=True))
         return values
+
+
+def _is_installed() -> bool:
+    """paddle2onnx is an extra, and it links against Paddle."""
+    return all(map(importlib.util.find_spec, ("paddle2onnx", "paddle")))
 
 
 def _result_types(op: Op, operands: Sequence[Operand]) -> list[Type]:

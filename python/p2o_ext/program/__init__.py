@@ -10,6 +10,18 @@ from p2o_ext.program.structure import (
     TensorType,
     Type,
     Var,
+    make_label,
 )
 
-__all__ = ["ArrayType", "Block", "Json", "ListType", "Op", "Program", "TensorType", "Type", "Var"]
+__all__ = [
+    "ArrayType",
+    "Block",
+    "Json",
+    "ListType",
+    "Op",
+    "Program",
+    "TensorType",
+    "Type",
+    "Var",
+    "make_label",
+]

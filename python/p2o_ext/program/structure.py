@@ -8,6 +8,8 @@ from typing import Any
 
 from onnx_ir import DataType
 
+from p2o_ext.errors import printable
+
 Json = dict[str, Any]
 
 
@@ -48,6 +50,8 @@ class Var:
     uses: list[Op] = field(default_factory=list, repr=False)
     #: Whether some block returns it.
     is_yielded: bool = False
+    #: The variable of a legacy file that holds it when its block ends, if there is one.
+    name: str = ""
 
     @property
     def is_used(self) -> bool:
@@ -62,10 +66,18 @@ class Op:
     attributes: dict[str, Any] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
     is_custom: bool = False
-    #: The attributes as the file types them, for the host.
+    #: The attributes as the file types them, for the host. A legacy file has none.
     typed_attributes: list[Json] = field(default_factory=list)
     #: Where the op is in the model. Unique, and the stem of its ONNX nodes' names.
     label: str = ""
+    #: Why the reader could not make it an op that converts.
+    refusal: str = ""
+
+
+def make_label(name: str, position: int, known_as: str) -> str:
+    """For an op that no layer names. `known_as` is its weight's name, or its output's."""
+    stem = f"{name:.80}.{position}"
+    return printable(f"{stem}[{known_as:.200}]" if known_as else stem)
 
 
 @dataclass(eq=False)

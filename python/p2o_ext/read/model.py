@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.program import Json, Program, TensorType, limits
+from p2o_ext.program import Program, TensorType, limits
 from p2o_ext.read import legacy, locate, pir, sniff, weights
 from p2o_ext.read.weights import Weight
 
@@ -14,7 +14,6 @@ from p2o_ext.read.weights import Weight
 @dataclass(frozen=True)
 class SavedModel:
     path: Path  # Of the program.
-    document: Json  # The program in model.json's form.
     program: Program
     weights: dict[str, Weight]
     notes: list[str]
@@ -35,11 +34,10 @@ def open_model(
             "Check that it is the model's graph, and save large constants as weights."
         )
     if locate.is_legacy(path):
-        document, names = legacy.translate(path, scratch, slot_order)
-        program = pir.parse(document, path)
+        stored = legacy.read(path, slot_order)
+        program, names, notes = stored.program, stored.weight_names, notes + stored.notes
     else:
-        document = pir.load_document(path, shown_as=path)
-        program = pir.parse(document, path)
+        program = pir.parse(pir.load_document(path, shown_as=path), path)
         names = list(program.parameters.values())
     if unsaved := set(program.parameters.values()) - set(names):
         raise ExportError(f"{path} is damaged: it never saves weight {quoted(min(unsaved))}.")
@@ -48,7 +46,7 @@ def open_model(
     for var, name in program.parameters.items():
         assert isinstance(var.type, TensorType)
         weights.check_types(found, {name: var.type})
-    return SavedModel(path, document, program, found, notes + weight_notes)
+    return SavedModel(path, program, found, notes + weight_notes)
 
 
 def _index_weights(

@@ -20,8 +20,10 @@ from p2o_ext.program import (
     Type,
     Var,
     limits,
+    make_label,
 )
 from p2o_ext.read import dtypes
+from p2o_ext.read.refusals import damaged, too_deep, too_many_ops
 
 NEWEST_VERSION = 4
 CUSTOM_DIALECT = "3"
@@ -39,11 +41,11 @@ def load_document(path: Path, shown_as: Path) -> Json:
     try:
         document = json.loads(path.read_bytes())  # Detects a BOM and UTF-16 by itself.
     except RecursionError:
-        raise _too_deep(shown_as) from None
+        raise too_deep(shown_as) from None
     except ValueError as error:
-        raise _damaged(shown_as, f"it is not complete JSON ({error})") from None
+        raise damaged(shown_as, f"it is not complete JSON ({error})") from None
     if not isinstance(document, dict):
-        raise _damaged(shown_as, "it holds no program")
+        raise damaged(shown_as, "it holds no program")
     return document
 
 
@@ -57,11 +59,11 @@ def parse(document: Json, path: Path) -> Program:
             )
         return _Parser(path).program(version, top_block(document))
     except _Invalid as error:
-        raise _damaged(path, str(error)) from None
+        raise damaged(path, str(error)) from None
     except RecursionError:
-        raise _too_deep(path) from None
+        raise too_deep(path) from None
     except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise _damaged(path, f"a field is missing or of the wrong kind ({error!r:.200})") from None
+        raise damaged(path, f"a field is missing or of the wrong kind ({error!r:.200})") from None
 
 
 def top_block(document: Json) -> Json:
@@ -75,17 +77,6 @@ def all_blocks(block: Json) -> Iterator[Json]:
         for region in op.get("regions", ()):
             for inner in region["blocks"]:
                 yield from all_blocks(inner)
-
-
-def _damaged(path: Path, cause: str) -> ExportError:
-    return ExportError(f"{path} is damaged or truncated: {cause}. Copy or save the model again.")
-
-
-def _too_deep(path: Path) -> ExportError:
-    return ExportError(
-        f"{path} nests deeper than the limit of {limits.NESTING} blocks. "
-        "Flatten the model's control flow, or save it again if it is damaged."
-    )
 
 
 def _expect(value: Any, kind: type) -> Any:
@@ -153,7 +144,7 @@ class _Parser:
 
     def _block(self, block: Json) -> Block:
         if len(self._visible.maps) > limits.NESTING + 1:
-            raise _too_deep(self._path)
+            raise too_deep(self._path)
         self._visible = self._visible.new_child()
         arguments = [self._define(entry["#"], entry["TT"]) for entry in block.get("args", ())]
         ops = [op for entry in block["ops"] if (op := self._op(entry))]
@@ -178,10 +169,7 @@ class _Parser:
     def _op(self, entry: Json) -> Op | None:
         self._op_count += 1
         if self._op_count > limits.OPS:
-            raise ExportError(
-                f"{self._path} has more ops than the limit of {limits.OPS:,}. "
-                "Export the model in parts, or keep its loops as `while` ops."
-            )
+            raise too_many_ops(self._path)
         if entry["#"] == "p":
             return self._parameter(entry)
         dialect, name = _expect(entry["#"], str).split(".", 1)
@@ -214,13 +202,12 @@ class _Parser:
         return Op("unsaved_state", [], [var], label=f"unsaved_state.{self._op_count}")
 
     def _label(self, op: Op, origin: str) -> str:
-        """`origin` is the layer's path, or in a legacy model the name of the op's output."""
-        stem = f"{op.name:.80}.{self._op_count}"
+        """`origin` is the layer's path."""
         if origin.startswith("/") and origin.strip("/"):
+            stem = make_label(op.name, self._op_count, "")
             return printable(f"{origin.strip('/')[-200:]}/{stem}")
         weights = (self._parameters[var] for var in op.operands if var in self._parameters)
-        known_as = next(weights, origin.strip("/"))
-        return printable(f"{stem}[{known_as:.200}]" if known_as else stem)
+        return make_label(op.name, self._op_count, next(weights, origin.strip("/")))
 
 
 def _present(var: Var | None) -> Var:
@@ -237,7 +224,7 @@ def _end_name(op: Op) -> str:
 
 
 def _in_column_order(body: Block, *names: str) -> list[Op]:
-    """Translating a legacy model can reverse its feeds; `col` keeps their true order."""
+    """A program that Paddle translated can have its feeds reversed; `col` has their order."""
     ops = [op for op in body.ops if op.name in names and not op.is_custom]
     return sorted(ops, key=lambda op: _expect(op.attributes.get("col", 0), int))
 

@@ -98,9 +98,15 @@ def _take(file: BinaryIO, count: int) -> bytes:
 
 
 def _next_weight(file: BinaryIO, path: Path, stamp: tuple[int, int, int]) -> Weight:
-    version, levels, tensor_version, length = struct.unpack("<IQIi", _take(file, 20))
-    if version or levels or tensor_version or not 0 < length <= _LONGEST_DESCRIPTION:
-        raise ValueError("the header is not that of a plain tensor")
+    version, levels = struct.unpack("<IQ", _take(file, 12))
+    if version or levels > limits.RANK:
+        raise ValueError("the header is not that of a tensor")
+    for _ in range(levels):  # A LoD, which only the ops over sequences read.
+        [length] = struct.unpack("<Q", _take(file, 8))
+        file.seek(min(file.tell() + length, stamp[0]))
+    tensor_version, length = struct.unpack("<Ii", _take(file, 8))
+    if tensor_version or not 0 < length <= _LONGEST_DESCRIPTION:
+        raise ValueError("the header is not that of a tensor")
     dtype, shape = _parse_description(_take(file, length))
     weight = Weight(path, file.tell(), dtype, shape, stamp)
     end = weight.offset + weight.size * int(dtype.itemsize)

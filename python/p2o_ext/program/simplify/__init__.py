@@ -3,14 +3,12 @@
 from p2o_ext.program import Program
 from p2o_ext.program.simplify.dead_ops import remove_dead_ops
 from p2o_ext.program.simplify.in_place import remove_in_place_ops
-from p2o_ext.program.simplify.legacy_branches import merge_legacy_branches
 
 __all__ = ["simplify"]
 
 
 def simplify(program: Program) -> list[str]:
     """Rewrite `program` in place. Returns warnings."""
-    merge_legacy_branches(program.body)
     warnings = remove_in_place_ops(program)
     remove_dead_ops(program.body)
     program.body.link()

@@ -1,0 +1,67 @@
+// Ops that Paddle 2 computed otherwise than Paddle 3, or that Paddle 3 has dropped.
+
+#include "math/formula.h"
+#include "math/precision.h"
+#include "nn/image.h"
+
+namespace p2o {
+namespace {
+
+P2O_FORMULA(RoundHalvesAway, Mapper,
+            Signature({"round_halves_away"}, {"x"}, {"out"}, "Paddle 2's round")) {
+  const Value given = Input("x");
+  if (!IsFloat(given.dtype())) return given;
+  // Adding a half first would round the float just below it up to 1.
+  const auto rounded = [](const Value& size) {
+    const Value whole = Floor(size);
+    return whole + Cast(Greater(size - whole, 0.5), size.dtype()) +
+           Cast(Equal(size - whole, 0.5), size.dtype());
+  };
+  const Value x = Widened(given), size = rounded(Abs(x));
+  return Cast(Where(Less(x, 0), -size, size), given.dtype());
+}
+
+P2O_FORMULA(ExclusiveHardShrink, Mapper,
+            Signature({"hardshrink_exclusive"}, {"x"}, {"out"}, "Paddle 2's hardshrink")) {
+  const Value x = Input("x");
+  return Where(Greater(Abs(x), Attr<double>("threshold")), x, 0);
+}
+
+P2O_FORMULA(NearlyEqual, Mapper,
+            Signature({"nearly_equal"}, {"x", "y"}, {"out"}, "Paddle 2's equal of floats")) {
+  const Value x = Widened(Input("x")), y = Cast(Input("y"), x.dtype());
+  if (!IsFloat(x.dtype())) return Equal(x, y);
+  return Or(Equal(x, y), Less(Abs(x - y), 1e-8));  // The first is for infinities.
+}
+
+P2O_FORMULA(DataNorm, Mapper,
+            Signature({"data_norm"}, {"scale", "bias", "x", "count", "sum", "square_sum"}, {"out"},
+                      "no slot_dim")) {
+  Require(Attr<int64_t>("slot_dim") <= 0, "its attribute slot_dim is set");
+  Ignore("data_layout", "a matrix has its channels last in either");
+  const Value x = Input("x"), count = Input("count");
+  RequireRank(x, 2);
+  const Value normal = (x - Input("sum") / count) * Sqrt(count / Input("square_sum"));
+  return Attr<bool>("enable_scale_and_shift") ? normal * Input("scale") + Input("bias") : normal;
+}
+
+P2O_FORMULA(LocalResponseNorm, Mapper, Signature({"lrn"}, {"x"}, {"out"})) {
+  const ChannelOrder order(Attr<std::string>("data_format"));
+  const Value x = order.ToOnnx(Input("x"));
+  const int64_t n = Attr<int64_t>("n");
+  const double k = Attr<double>("k"), alpha = Attr<double>("alpha"), beta = Attr<double>("beta");
+  RequireRank(x, 4);
+  Require(n > 0 && n < 1024 && n % 2 == 1, "its window is not a small odd number");
+  if (g.Has("LRN") && x.dtype() == DType::kFloat32 && alpha > 0 && beta > 0) {
+    // ONNX divides alpha by the window's size, and Paddle does not.
+    const Attributes attributes = {{"size", n}, {"bias", k}, {"alpha", alpha * n}, {"beta", beta}};
+    return order.FromOnnx(g.Op("LRN", {x}, attributes));
+  }
+  const Value squares = Pad(x * x, {0, n / 2, 0, 0}, {0, n / 2, 0, 0});
+  Value sum = Slice(squares, 1, 0, x.dim(1));
+  for (int64_t i = 1; i < n; ++i) sum = sum + Slice(squares, 1, i, x.dim(1) + i);
+  return order.FromOnnx(x * g.Op("Pow", {sum * alpha + k, g.Scalar(x.dtype(), -beta)}));
+}
+
+}  // namespace
+}  // namespace p2o

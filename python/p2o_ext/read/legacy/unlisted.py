@@ -1,0 +1,77 @@
+"""Read an op that the table lacks: a custom op, or one of Paddle's own that no rule may know."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from p2o_ext.errors import quoted
+from p2o_ext.program import ListType, Op, Var
+from p2o_ext.read.legacy.builder import Builder
+from p2o_ext.read.legacy.draft import NotUnderstood, not_known
+from p2o_ext.read.legacy.spellings import common
+from p2o_ext.read.legacy.stored import StoredOp, Unreadable, Variable
+
+#: An op's name -> its input and output slots in their declared order, if a rule gives them.
+SlotOrder = Callable[[str], tuple[Sequence[str], Sequence[str]] | None]
+Slots = dict[str, list[Variable]]
+
+_SEQUENCES = (
+    "it works on LoD sequences, and an ONNX tensor carries no LoD. Save the model with padded "
+    "tensors and their lengths"
+)
+
+
+def add_unlisted(builder: Builder, stored: StoredOp, slot_order: SlotOrder) -> None:
+    if stored.type == "if":
+        raise NotUnderstood("its name is that of a branch, and it has no blocks")
+    if stored.computed:
+        raise NotUnderstood(f"its attribute {quoted(min(stored.computed))} is a tensor")
+    for name, value in stored.attributes.items():
+        if isinstance(value, Unreadable):
+            raise not_known(name, value)
+    inputs, outputs = stored.inputs, stored.outputs
+    if (declared := slot_order(stored.type)) is not None:
+        inputs = _in_order(stored.type, "inputs", inputs, declared[0])
+        outputs = _in_order(stored.type, "outputs", outputs, declared[1])
+
+    op = Op(stored.type, [_operand(builder, *slot) for slot in inputs.items()], [])
+    op.attributes = stored.attributes
+    if common().sequence_ops.fullmatch(op.name):
+        op.refusal = _SEQUENCES
+    op.is_custom = not (op.refusal or common().quantising_ops.fullmatch(op.name))
+    written = {v: builder.value(v.type, v.name) for slot in outputs.values() for v in slot}
+    splits = []
+    for slot, variables in outputs.items():
+        items = [written[variable] for variable in variables]
+        if _is_list(slot, variables):
+            op.results.append(builder.value(ListType(tuple(item.type for item in items))))
+            splits.append(Op("builtin.split", [op.results[-1]], items))
+        else:
+            op.results.append(items[0] if items else builder.value())
+    builder.add(op, next((variable.name for variable in written), ""))
+    for split in splits:
+        builder.add(split)
+    builder.held.update(written)
+
+
+def _in_order(op: str, kind: str, slots: Slots, listed: Sequence[str]) -> Slots:
+    # Paddle suffixes the names of list and optional slots: "X@VECTOR".
+    by_name = {slot.partition("@")[0]: slot for slot in slots}
+    if not listed and len(slots) <= 1:
+        return slots
+    if set(by_name) - set(listed):
+        raise NotUnderstood(
+            f"the file gives {op} the {kind} {sorted(by_name)}, and its rule lists {list(listed)}. "
+            f"A legacy model stores them by name, so pass register_mapper `{kind}=[...]` with "
+            "every name, in the op's declared order"
+        )
+    return {slot: slots.get(slot, []) for slot in (by_name.get(name, name) for name in listed)}
+
+
+def _operand(builder: Builder, slot: str, variables: list[Variable]) -> Var | None:
+    values = list(map(builder.read, variables))
+    return builder.combine(values) if _is_list(slot, variables) else next(iter(values), None)
+
+
+def _is_list(slot: str, variables: list[Variable]) -> bool:
+    return "@VECTOR" in slot or len(variables) > 1
