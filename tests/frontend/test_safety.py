@@ -15,6 +15,7 @@ import pytest
 
 import p2o_ext
 from onnxbase import DATA, assert_matches_saved_results, normal
+from p2o_ext import _core
 from p2o_ext.finish import serialize
 from p2o_ext.worker.client import TIMEOUT_VARIABLE, shared_worker
 
@@ -30,6 +31,9 @@ def workers(parent=None):
 @pytest.fixture
 def earlier(tmp_path, monkeypatch):
     """An exported file. After the test it is unchanged and alone, and can be exported again."""
+    # An op without a rule goes to paddle2onnx, so that each export uses the worker.
+    table = {op: entry for op, entry in _core.table().items() if op != "add"}
+    monkeypatch.setattr(_core, "table", lambda: table)
     scratch, file = tmp_path / "tmp", tmp_path / "out" / "model.onnx"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
@@ -113,6 +117,9 @@ def test_the_command_cleans_up_on_a_signal(earlier, number):
     plugin = earlier.parents[1] / "stall.py"
     plugin.write_text(
         "import p2o_ext, threading\n"
+        "from p2o_ext import _core\n"
+        "table = {op: entry for op, entry in _core.table().items() if op != 'add'}\n"
+        "_core.table = lambda: table\n"
         "@p2o_ext.register_mapper('softplus', replace=True)\n"
         "def stall(*args, **kwargs):\n"
         "    print(flush=True)\n"
