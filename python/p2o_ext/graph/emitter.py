@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from p2o_ext._core import Unsupported
+from p2o_ext._core import Builder, Unsupported
 from p2o_ext.errors import ExportError
 from p2o_ext.graph import folding, inference, shape_arithmetic, subgraphs
+from p2o_ext.graph.adapting import Adapter
+from p2o_ext.graph.request import Request
 from p2o_ext.graph.sizes import Symbols, fixed
 from p2o_ext.graph.value import Array, Value
 from p2o_ext.program import limits
@@ -37,6 +39,9 @@ class Emitter:
     def __init__(self, target: Target, fold_constants: bool = True) -> None:
         self.target = target
         self.symbols = Symbols()
+        #: Spells nodes for the opset, as it does for the mappers.
+        self.build: Builder = Builder(self)
+        self._adapter = Adapter(self)
         #: The Paddle op being converted, which names the nodes.
         self.op_name, self.label = "", "model"
         self.warnings: list[str] = []
@@ -110,27 +115,20 @@ class Emitter:
         """Add a standard ONNX node with `count` outputs, unless its results exist already."""
         if not inference.schema(op_type, self.opset):
             raise Unsupported(f"it needs ONNX {op_type}, which opset {self.opset} does not have")
-        key = (op_type, self.opset, count, *inputs, *map(_hashable, sorted(attributes.items())))
+        settings = (self.opset, count, self._adapter.routes, _hashable(sorted(attributes.items())))
+        key = (op_type, *settings, *inputs)
         if earlier := self._made_before(key):
             return earlier
-        if (
-            op_type == "Div"
-            and _is_integer_reciprocal(inputs)
-            and self.has_fault("integer_reciprocal")
-        ):
-            return [self.op("Div", *(self._negated(value) for value in inputs if value))]
         outputs = self._make(op_type, inputs, attributes, count)
         if not op_type.startswith(_RANDOM):
             self._scopes[-1].made[key] = outputs
         return outputs
 
+    def emit(self, node: Request) -> list[Value]:
+        return self.ops(node.op_type, node.inputs, node.attributes, len(node.outputs))
+
     def _made_before(self, key: Hashable) -> list[Value] | None:
         return next((scope.made[key] for scope in self._scopes if key in scope.made), None)
-
-    def _negated(self, value: Value) -> Value:
-        if value.known is not None:
-            return self.constant(np.asarray(-value.known))
-        return self.op("Sub", self.constant(np.zeros((), value.element.numpy())), value)
 
     def _make(
         self,
@@ -150,6 +148,7 @@ class Emitter:
         ]
         if inputs and inputs[0] is not None and _changes_nothing(op_type, inputs[0], outputs[0]):
             return [inputs[0]]
+        request = Request(op_type, inputs, attributes, outputs)
         contents = folding.fold(proto, self.opset, inputs, outputs)
         if contents is None and shape_arithmetic.holds_sizes(outputs[0]):
             sizes = outputs[0].sizes = shape_arithmetic.result_elements(op_type, inputs, attributes)
@@ -161,17 +160,26 @@ class Emitter:
                 key = (outputs[0].element, outputs[0].dims, sizes)
                 if earlier := self._made_before(key):
                     return earlier
-                self.add_node(op_type, inputs, typed, outputs)
-                self._scopes[-1].made[key] = outputs
-                return outputs
+                made = self._scopes[-1].made[key] = self._place(request, typed)
+                return made
         if contents is not None and self._fold_constants:
             weight = next((value for value in inputs if value and value.is_weight), None)
             return [self._folded(item, None if op_type == "Shape" else weight) for item in contents]
         for output, item in zip(outputs, contents or (), strict=False):
             if isinstance(item, np.ndarray):
                 output.known, output.dims = item, item.shape
-        self.add_node(op_type, inputs, typed, outputs)
-        return outputs
+        return self._place(request, typed)
+
+    def _place(self, node: Request, typed: Sequence[ir.Attr]) -> list[Value]:
+        first = len(self.nodes)
+        is_refused = self.target.refusal(node.op_type, node.inputs, typed) is not None
+        if (made := self._adapter.adapted(node, is_refused)) is None:
+            self.add_node(node.op_type, node.inputs, typed, node.outputs)
+            return list(node.outputs)
+        for value, inferred in zip(made, node.outputs, strict=True):
+            if value.producer() in self.nodes[first:]:  # Another route may know less of it.
+                value.dims, value.sizes, value.known = inferred.dims, inferred.sizes, inferred.known
+        return list(made)
 
     def _folded(self, contents: Array | ir.LazyTensor, weight: Value | None) -> Value:
         if not isinstance(contents, np.ndarray):
@@ -269,13 +277,6 @@ def _hashable(item: Any) -> Hashable:
     if isinstance(item, list | tuple):
         return tuple(map(_hashable, item))
     return item.hex() if isinstance(item, float) else item  # Tells 0.0 from -0.0.
-
-
-def _is_integer_reciprocal(inputs: Sequence[Value | None]) -> bool:
-    dividend = inputs[0] if len(inputs) == 2 else None
-    if dividend is None or dividend.known is None or dividend.known.dtype.kind != "i":
-        return False
-    return dividend.known.size == 1 and dividend.known.item() == 1
 
 
 def _changes_nothing(op_type: str, source: Value, result: Value) -> bool:

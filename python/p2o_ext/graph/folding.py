@@ -41,7 +41,7 @@ def fold(
 ) -> Sequence[Array | ir.LazyTensor] | None:
     """The contents of the node's outputs, or None if it has to run in the model."""
     present = [value for value in inputs if value is not None]
-    if node.op_type not in _FOLDABLE or not all(map(_is_constant, present)):
+    if node.op_type not in _FOLDABLE or not all(value.is_constant for value in present):
         return None
     given = sum(_count(value) or 0 for value in present)
     counts = [_count(value) for value in outputs]
@@ -57,10 +57,6 @@ def fold(
         return _evaluate(node, opset, inputs, outputs)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
         return None  # Such as an index out of range, in a branch that may never run.
-
-
-def _is_constant(value: Value) -> bool:
-    return value.known is not None or value.const_value is not None
 
 
 def _count(value: Value) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any
 import onnx_ir as ir
 from numpy.typing import NDArray
 
+from p2o_ext._core import Unsupported
 from p2o_ext.graph.sizes import Dims, Size
 
 Array = NDArray[Any]
@@ -26,6 +27,12 @@ class Value(ir.Value):
         self.sizes: tuple[Size | None, ...] | None = None
         #: Whether it is one of the model's weights, or is computed from them alone.
         self.is_weight = False
+
+    @property
+    def rank(self) -> int:
+        if self.dims is None:
+            raise Unsupported("the rank of an operand is known only at run time")
+        return len(self.dims)
 
     @property
     def is_constant(self) -> bool:

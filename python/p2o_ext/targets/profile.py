@@ -7,7 +7,7 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
     tuning             "cpu" or another of tunings.py
     lacks              op types that it cannot run; `gains` takes some off that list
     slow               op types that a decomposition beats
-    faults             names from faults.py
+    faults             names from faults.py; "name:Op" for one that touches only that op
     no_kernel.<dtype>  op types that it cannot run on that dtype; "Op<12" only below opset 12
     only.<Op>          the forms of an op that it runs: the `rank` of the first input, the positions
                        of inputs that must be `constant`, and the allowed values of attributes

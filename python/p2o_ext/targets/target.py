@@ -41,10 +41,10 @@ class Target:
     def has_fast(self, op_type: str) -> bool:
         return self.has(op_type) and op_type not in self.profile.slow
 
-    def has_fault(self, fault: str) -> bool:
+    def has_fault(self, fault: str, op_type: str = "") -> bool:
         if fault not in FAULTS:
             raise KeyError(fault)
-        return fault in self.profile.faults
+        return not self.profile.faults.isdisjoint((fault, f"{fault}:{op_type}"))
 
     def refusal(
         self, op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr]

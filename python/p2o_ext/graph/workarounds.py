@@ -1,0 +1,123 @@
+"""Routes round the faults of runtimes, node by node. targets/faults.py describes each fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from onnx_ir import DataType
+
+from p2o_ext.graph.request import Request
+from p2o_ext.graph.value import Value
+
+if TYPE_CHECKING:
+    from p2o_ext.graph.emitter import Emitter
+
+#: Returns None for a node that the fault does not touch.
+Workaround = Callable[["Emitter", Request], Sequence[Value] | None]
+
+_INT32_MAX = 2**31 - 1
+
+
+def _negated_division(g: Emitter, node: Request) -> list[Value] | None:
+    dividend = node[0].known
+    if dividend is None or dividend.dtype.kind != "i" or dividend.size != 1 or dividend != 1:
+        return None
+    zero = g.constant(np.zeros((), dividend.dtype))
+    return [g.build.div(g.constant(np.asarray(-dividend)), g.build.sub(zero, node[1]))]
+
+
+def _indices_from_front(g: Emitter, node: Request) -> Sequence[Value] | None:
+    b, x, indices = g.build, node[0], node[1]
+    if indices.known is not None and (indices.known >= 0).all():
+        return None
+    if node.op_type.endswith("ND"):
+        first = node.attributes.get("batch_dims", 0)
+        sizes = b.slice(g.op("Shape", x), 0, first, b.add(b.size(indices, -1), first))
+    else:
+        sizes = b.squeeze(b.size(x, node.axis(0)), [0])
+    is_negative = b.cast(b.less(indices, 0), indices.element)
+    forward = b.add(indices, b.mul(is_negative, b.cast(sizes, indices.element)))
+    return g.emit(node.with_input(1, forward))
+
+
+def _comparison_with_zero(g: Emitter, node: Request) -> list[Value] | None:
+    if node.outputs[0].element != DataType.BOOL:
+        return None
+    x = node[0]
+    number = x if x.element.is_floating_point() else g.build.cast(x, DataType.FLOAT)
+    return [g.op("Not", g.build.equal(number, 0))]
+
+
+def _false_for_nan(g: Emitter, node: Request) -> list[Value] | None:
+    doubted = [x for x in (node[0], node[1]) if x.element.is_floating_point() and x.known is None]
+    [holds] = g.emit(node)
+    for x in doubted:
+        holds = g.op("And", holds, g.build.equal(x, x))
+    return [holds]
+
+
+def _stable_top_k(g: Emitter, node: Request) -> list[Value]:
+    """The runtime's values are right. Two more sorts, of keys that never tie, find the indices."""
+    b, x, axis = g.build, node[0], node.axis(-1)
+    values, _ = g.emit(node)
+    count = b.size(values, axis)
+
+    def along(numbers: Value) -> Value:
+        return b.unsqueeze(numbers, range(1, x.rank - axis))
+
+    def ranked(keys: Value) -> Value:
+        return g.emit(node.with_input(0, keys))[1]
+
+    def at(source: Value, positions: Value) -> Value:
+        return g.op("GatherElements", source, positions, axis=axis)
+
+    def scalar(size: Value) -> Value:
+        return b.cast(b.squeeze(size, [0]), DataType.INT32)
+
+    sign = 1 if node.attributes.get("largest", 1) else -1
+    length = b.size(x, axis)
+    # Those beyond the last value all count; of those equal to it, the first ones.
+    chosen, candidates = None, x
+    if values.dims is None or x.dims is None or values.dims[axis] != x.dims[axis]:
+        ends = b.concat([b.full(_with(g, x, axis, 1), x.element, 0), values], axis)
+        last = b.slice(ends, axis, -1, _INT32_MAX)
+        beyond = b.greater(x, last) if sign > 0 else b.less(x, last)
+        tier = b.add(
+            b.mul(b.cast(beyond, DataType.INT32), 2), b.cast(b.equal(x, last), DataType.INT32)
+        )
+        keys = b.sub(b.mul(tier, scalar(length)), along(b.iota(length, DataType.INT32)))
+        chosen = ranked(b.mul(keys, sign))
+        candidates = at(x, chosen)
+    order = ranked(candidates)
+    before = b.gather(values, b.maximum(b.sub(b.iota(count, DataType.INT64), 1), 0), axis)
+    steps = b.cast(g.op("Not", b.equal(values, before)), DataType.INT32)
+    run = g.op("CumSum", steps, g.constant(np.array(axis)))
+    # Past 46,340 results the keys would overflow, so they then tell only distant ties apart.
+    size = b.maximum(scalar(count), 1)
+    room = b.minimum(size, b.div(g.constant(np.array(_INT32_MAX - 127, np.int32)), size))
+    place = b.cast(order, DataType.INT32)
+    if room.known is None or room.known != size.known:
+        place = b.div(place, b.div(b.add(size, b.sub(room, 1)), room))
+    indices = at(order, ranked(b.mul(b.add(b.mul(run, room), place), -sign)))
+    return [values, indices if chosen is None else at(chosen, indices)]
+
+
+def _with(g: Emitter, x: Value, axis: int, size: int) -> list[Value | int]:
+    return [size if other == axis else g.build.size(x, other) for other in range(x.rank)]
+
+
+_INDEXING = "Gather GatherElements GatherND ScatterElements ScatterND"
+_ORDERING = "Greater GreaterOrEqual Less LessOrEqual"
+#: An op type -> each fault that can touch it, with the way round.
+WORKAROUNDS: dict[str, list[tuple[str, Workaround]]] = {}
+for _fault, _op_types, _workaround in (
+    ("integer_reciprocal", "Div", _negated_division),
+    ("negative_indices", _INDEXING, _indices_from_front),
+    ("cast_to_bool", "Cast", _comparison_with_zero),
+    ("nan_order", _ORDERING, _false_for_nan),
+    ("unstable_top_k", "TopK", _stable_top_k),
+):
+    for _op_type in _op_types.split():
+        WORKAROUNDS.setdefault(_op_type, []).append((_fault, _workaround))
