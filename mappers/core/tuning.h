@@ -17,6 +17,7 @@
   DO(int64_t, most_group_parts)       \
   DO(int64_t, greedy_block)           \
   DO(int64_t, matrix_block)           \
+  DO(int64_t, ranked_block)           \
   DO(int64_t, polygon_pairs)
 
 namespace p2o {

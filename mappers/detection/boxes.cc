@@ -46,6 +46,12 @@ Value Area(const Value& boxes, Units units) {
   return Where(Both(Not(Less(high, low))), Element(size, 0) * Element(size, 1), 0);
 }
 
+Value ExactShare(const Value& x, int64_t count) {
+  // A divisor that looks variable is not replaced by its reciprocal.
+  if (x.graph().HasFault("inexact_division")) return x / (Floor(Clamp(x, 0, 0.5)) + count);
+  return x / count;
+}
+
 Value CellPositions(Graph& g, const Dim& height, const Dim& width) {
   return Unsqueeze(Iota(g, width), {1}) * g.Int64s({1, 0}) +
          Unsqueeze(Iota(g, height), {1, 2}) * g.Int64s({0, 1});

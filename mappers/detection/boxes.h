@@ -32,6 +32,9 @@ Value Decode(const Value& priors, const Value& shift, const Value& growth, Units
 // 0 for an inverted box. The last axis goes.
 Value Area(const Value& boxes, Units units);
 
+// x / count, rounded as Paddle rounds it. That decides on which side of a pixel a bin's edge falls.
+Value ExactShare(const Value& x, int64_t count);
+
 // The (x, y) of each cell of a grid, as int64 [height, width, 2].
 Value CellPositions(Graph& g, const Dim& height, const Dim& width);
 

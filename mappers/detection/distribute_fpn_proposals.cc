@@ -20,7 +20,9 @@ class DistributeFpnProposals final : public Mapper {
     const Value rois = Slice(rois_, 0, 0, Dim(Slice(bounds, 0, -1, INT64_MAX)));
     const Value area = Area(rois, units_);
 
-    Values boxes, counts, members;
+    Values boxes, counts;
+    Value restore = Full(g, area.dims(), DType::kInt64, 0);
+    Dim earlier_levels = 0;
     Value left = Full(g, area.dims(), DType::kBool, 1);
     for (int64_t level = min_level_; level <= max_level_; ++level) {
       Value here = left;
@@ -29,14 +31,16 @@ class DistributeFpnProposals final : public Mapper {
                                                              : LargestArea<float>(level));
         here = And(here, Not(left));
       }
-      members.push_back(Positions(here));
-      boxes.push_back(Gather(rois, members.back()));
+      boxes.push_back(Gather(rois, Positions(here)));
+      const Value place = g.Op("CumSum", {Cast(here, DType::kInt64), g.Scalar(DType::kInt64, 0)});
+      restore = Where(here, place + (earlier_levels - 1), restore);
+      earlier_levels = earlier_levels + boxes.back().dim(0);
       const Value before = Cast(Gather(RunBounds(here), bounds), DType::kInt32);
       counts.push_back(Slice(before, 0, 1, INT64_MAX) - Slice(before, 0, 0, -1));
     }
     OutputList("rois", boxes);
     OutputList("counts", counts);
-    Output("restore_index", Unsqueeze(Cast(Best(-Concat(members, 0)), DType::kInt32), {1}));
+    Output("restore_index", Unsqueeze(Cast(restore, DType::kInt32), {1}));
   }
 
  private:

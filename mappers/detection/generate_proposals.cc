@@ -18,9 +18,11 @@ class GenerateProposals final : public Mapper {
     RequireShape(image_sizes_, "im_shape", 2);
     const DType dtype = scores_.dtype();
     const Dim images = scores_.dim(0);
-    const Values all = Collect(
-        images, {EmptyList(g, dtype, {4}), EmptyList(g, dtype), EmptyList(g, DType::kInt32)},
-        [&](const Value& number) { return Propose(number); });
+    const auto propose = [&](const Value& number) { return Propose(number); };
+    const Values none = {EmptyList(g, dtype, {4}), EmptyList(g, dtype),
+                         EmptyList(g, DType::kInt32)};
+    const Values all =
+        ListsCanGrow(g) ? Collect(images, none, propose) : CollectCounted(g, images, propose);
     Output("RpnRois", all[0]);
     Output("RpnRoiProbs", Unsqueeze(all[1], {1}));
     Output("RpnRoisNum", Reshape(all[2], {images}));
@@ -41,7 +43,9 @@ class GenerateProposals final : public Mapper {
 
     const Value image = Gather(image_sizes_, number), extent = Gather(image, g.Int64s({1, 0}));
     const Value boxes = Relu(Minimum(decoded, ToDistance(Concat({extent, extent}, 0), units_)));
-    Value kept = Positions(IsUsable(boxes, image, extent));
+    const Value usable = IsUsable(boxes, image, extent);
+    if (!ListsCanGrow(g)) return WithFixedShapes(boxes, Gather(all_scores, best), usable);
+    Value kept = Positions(usable);
     if (rule_.threshold > 0) kept = Gather(kept, Staying(Gather(boxes, kept)));
 
     // An image without a proposal gets one row of zeros.
@@ -52,6 +56,18 @@ class GenerateProposals final : public Mapper {
     return {at_least_one(Gather(boxes, kept), {1, 4}),
             at_least_one(Gather(all_scores, Gather(best, kept)), {1}),
             Cast(rows.Tensor(g), DType::kInt32)};
+  }
+
+  Values WithFixedShapes(const Value& boxes, const Value& scores, const Value& usable) const {
+    const auto apart = [&](const Value& rows, const Value& columns) {
+      return Full(g, {rows.dim(0), columns.dim(0)}, rows.dtype(), -1);
+    };
+    const Kept kept = rule_.threshold > 0
+                          ? SuppressListed(boxes, usable, rule_, OverlapOfBoxes(units_))
+                          : SuppressListed(boxes, usable, {0}, apart);
+    const Value any = Greater(kept.count, 0);
+    return {Where(any, Gather(boxes, kept.position), 0),
+            Where(any, Gather(scores, kept.position), 0), Maximum(kept.count, 1)};
   }
 
   Value IsUsable(const Value& boxes, const Value& image, const Value& extent) const {
@@ -67,7 +83,8 @@ class GenerateProposals final : public Mapper {
   // Usable boxes are at least 1 wide and high, so none is one on which ONNX and Paddle disagree.
   Value Staying(const Value& boxes) const {
     const bool native = units_ == Units::kContinuous && CanSuppressNatively(boxes, rule_);
-    return native ? SuppressNatively(boxes, rule_) : SuppressInBlocks(boxes, rule_, units_);
+    return native ? SuppressNatively(boxes, rule_)
+                  : SuppressInBlocks(boxes, rule_, OverlapOfBoxes(units_));
   }
 
   const bool is_v1_ = op_name() == "generate_proposals_v1";

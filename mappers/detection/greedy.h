@@ -3,6 +3,7 @@
 #pragma once
 
 #include "detection/overlap.h"
+#include "detection/ranked_blocks.h"
 
 namespace p2o {
 
@@ -21,6 +22,13 @@ Value SuppressNatively(const Value& boxes, const GreedyRule& rule);
 // suppresses.
 using Overlap = std::function<Value(const Value& rows, const Value& columns)>;
 Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, const Overlap& overlap);
-Value SuppressInBlocks(const Value& boxes, const GreedyRule& rule, Units units);
+Overlap OverlapOfBoxes(Units units);
+
+// These two have fixed shapes, and return a list with a count. The first suppresses within each
+// class, and `rule.most` is for all together. The second is for those boxes that `takes_part`
+// marks.
+Kept SuppressRanked(const Candidates& candidates, const GreedyRule& rule, const Overlap& overlap);
+Kept SuppressListed(const Value& boxes, const Value& takes_part, const GreedyRule& rule,
+                    const Overlap& overlap);
 
 }  // namespace p2o

@@ -42,6 +42,42 @@ Values Collect(const Dim& count, const Values& empty,
   });
 }
 
+Values CollectCounted(Graph& g, const Dim& count,
+                      const std::function<Values(const Value& number)>& make) {
+  if (count.Is(1)) {
+    Values lists = make(g.Scalar(DType::kInt64, 0));
+    const Dim rows(Clamp(lists.back(), 0, lists[0].dim(0)));
+    for (size_t i = 0; i + 1 < lists.size(); ++i) lists[i] = Slice(lists[i], 0, 0, rows);
+    lists.back() = Cast(rows.Tensor(g), DType::kInt32);
+    return lists;
+  }
+  Values stacks = g.Loop(count.Scalar(g), {}, {}, [&](const Value& number, const Values&) {
+    Values made = make(number);
+    made.insert(made.begin(), g.Scalar(DType::kBool, 1));
+    return made;
+  });
+  // What is known of the counts does not pass through a Loop, so their bounds are set again.
+  const Dim length = stacks[0].dim(1);
+  const Value rows = Clamp(Cast(Reshape(stacks.back(), {count}), DType::kInt32), 0, length);
+  const Value real = Less(Iota(g, length, DType::kInt32), Unsqueeze(rows, {1}));
+  const Value positions = Positions(Reshape(real, {-1}));
+  for (size_t i = 0; i + 1 < stacks.size(); ++i) {
+    const Dims dims = Join({{count * length}, Part(stacks[i].dims(), 2)});
+    stacks[i] = Gather(Reshape(stacks[i], dims), positions);
+  }
+  stacks.back() = rows;
+  return stacks;
+}
+
+Value IsReal(const Value& x, int64_t axis) {
+  Graph& g = x.graph();
+  return Less(Iota(g, g.WithPadding(x).dim(axis)), x.dim(axis));
+}
+
+Value CountTrue(const Value& flags, int64_t axis) {
+  return Reduce("ReduceSum", Cast(flags, DType::kInt32), {axis});
+}
+
 Value BlockPositions(const Value& number, int64_t size, const Dim& length) {
   Graph& g = number.graph();
   const Value begin = number * size;

@@ -24,6 +24,20 @@ Value RunBounds(const Value& lengths);
 Values Collect(const Dim& count, const Values& empty,
                const std::function<Values(const Value& number)>& make);
 
+// Whether a Loop can append to a list. If not, lists have a fixed length and a count.
+inline bool ListsCanGrow(const Graph& g) { return !g.HasFault("varying_loop_shapes"); }
+
+// As Collect, where `make` returns lists of one fixed length, and last the 0-D number of their real
+// rows. The result's last list holds those numbers, as int32.
+Values CollectCounted(Graph& g, const Dim& count,
+                      const std::function<Values(const Value& number)>& make);
+
+// Which entries of an axis of g.WithPadding(x) are those of `x`.
+Value IsReal(const Value& x, int64_t axis);
+
+// The number of flags that are set along an axis, as int32.
+Value CountTrue(const Value& flags, int64_t axis);
+
 // The positions in block `number` of a list that is cut into blocks of `size`.
 Value BlockPositions(const Value& number, int64_t size, const Dim& length);
 

@@ -23,11 +23,8 @@ class MatrixNms final : public PerClassNms {
       const Value rivals = Slice(boxes, 0, 0, Dim((number + 1) * size));
       const Value overlap = BoxOverlap(Gather(boxes, block), rivals, units_);
       const Value earlier = Less(Iota(g, rivals.dim(0)), Unsqueeze(block, {1}));
-      // Paddle's maximum and minimum pass over NaN. The diagonal caps them at 0 and 1.
-      const Value counted = Where(And(earlier, IsNumber(overlap)), overlap, 0);
-      const Value largest = Concat({carried[0], Reduce("ReduceMax", counted, {1})}, 0);
-      const Value decay = Decay(overlap, largest);
-      const Value least = Reduce("ReduceMin", Where(And(earlier, IsNumber(decay)), decay, 1), {1});
+      const Value largest = Concat({carried[0], Largest(overlap, earlier)}, 0);
+      const Value least = LeastDecay(overlap, earlier, largest);
       const Value decayed = Concat({carried[1], least * Gather(scores, block)}, 0);
       return {MayFindBetter(decayed, scores), largest, decayed};
     };
@@ -37,10 +34,52 @@ class MatrixNms final : public PerClassNms {
     return {positions, Gather(decayed, positions)};
   }
 
+  // Each candidate is noted with its largest overlap and its decayed score.
+  Kept SuppressAll(const Candidates& candidates, const Value& /*scores*/) override {
+    const DType dtype = candidates.keys.dtype();
+    const auto judge = [&](const Block& block) -> Suppression::Verdict {
+      const Rivals& own = block.itself;
+      const auto add_earlier = [&](const Rivals& rivals, const Values& so_far) -> Values {
+        const Value overlap = BoxOverlap(own.boxes, rivals.boxes, units_);
+        return {Maximum(so_far[0], Largest(overlap, rivals.matter)),
+                Minimum(so_far[1], LeastDecay(overlap, rivals.matter, rivals.marks[0]))};
+      };
+      const Dims size = block.keys.dims();
+      const Values before =
+          block.over_earlier({Full(g, size, dtype, 0), Full(g, size, dtype, 1)}, add_earlier);
+      const Value overlap = BoxOverlap(own.boxes, own.boxes, units_);
+      const Value largest = Maximum(before[0], Largest(overlap, own.matter));
+      const Value least = Minimum(before[1], LeastDecay(overlap, own.matter, largest));
+      return {block.is_candidate, {largest, least * block.keys}};
+    };
+    const auto go_on = [&](const Kept& kept, const Value& latest) {
+      if (keep_top_k_ < 0 || !ScoresNeverRise()) return g.Scalar(DType::kBool, 1);
+      return Less(CountTrue(Not(Less(Slice(kept.marks[1], 0, 0, -1), latest)), 0), keep_top_k_);
+    };
+    const Dim all = candidates.Most(), room = all.known() ? all : Max(all, keep_top_k_);
+    const Kept judged = KeepInRankedBlocks(candidates, {room, 2, judge, go_on});
+    const Value decayed = judged.marks[1];
+    const Value stays =
+        And(Less(Iota(g, room, DType::kInt32), judged.count), Greater(decayed, post_threshold_));
+    const Dim rows = keep_top_k_ < 0 ? room : room.known() ? Min(room, keep_top_k_) : keep_top_k_;
+    const Values best =
+        g.Ops("TopK", {Where(stays, decayed, kNoCandidate), rows.Tensor(g)}, {{"axis", 0}}, 2);
+    return {Gather(judged.label, best[1]),
+            Gather(judged.position, best[1]),
+            {best[0]},
+            Minimum(CountTrue(stays, 0), rows)};
+  }
+
+  // Paddle's maximum and minimum pass over NaN. The diagonal caps them at 0 and 1.
+  static Value Largest(const Value& overlap, const Value& matter) {
+    return Reduce("ReduceMax", Where(And(matter, IsNumber(overlap)), overlap, 0), {1});
+  }
+
   // `largest` is each rival's own largest overlap with a better box.
-  Value Decay(const Value& overlap, const Value& largest) const {
-    if (gaussian_) return Exp((largest * largest - overlap * overlap) * sigma_);
-    return (1 - overlap) / (1 - largest);
+  Value LeastDecay(const Value& overlap, const Value& matter, const Value& largest) const {
+    const Value decay = gaussian_ ? Exp((largest * largest - overlap * overlap) * sigma_)
+                                  : (1 - overlap) / (1 - largest);
+    return Reduce("ReduceMin", Where(And(matter, IsNumber(decay)), decay, 1), {1});
   }
 
   Value MayFindBetter(const Value& decayed, const Value& scores) const {
@@ -49,8 +88,8 @@ class MatrixNms final : public PerClassNms {
     return Less(Positions(Not(Less(decayed, latest))).dim(0).Scalar(g), keep_top_k_);
   }
 
-  Detections Arrange(const Detections& found) override {
-    return keep_top_k_ < 0 ? found.At(Best(found.score)) : found;
+  Detections Arrange(const Detections& found, bool by_score) override {
+    return by_score ? found : found.At(Best(found.score));
   }
 
   // Decay brings a negative score up.

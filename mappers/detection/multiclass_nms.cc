@@ -23,15 +23,25 @@ class MulticlassNms final : public PerClassNms {
  private:
   bool HasBoxesPerClass() const { return scores_.rank() == 2; }
 
+  bool ArePolygons() const { return boxes_.shape().back() > 4; }
+  Overlap Measure() const { return ArePolygons() ? PolygonOverlap : OverlapOfBoxes(units_); }
+
+  Kept SuppressAll(const Candidates& candidates, const Value& scores) override {
+    Kept kept = SuppressRanked(candidates, rule_, Measure());
+    kept.marks = {Gather(Reshape(scores, {-1}), kept.label * scores.dim(1) + kept.position)};
+    return kept;
+  }
+
   Survivors Suppress(const Value& boxes, const Value& scores) override {
     const Value positions = Staying(boxes);
     return {positions, Gather(scores, positions)};
   }
 
   Value Staying(const Value& boxes) {
-    if (boxes.shape()[1] != 4) return SuppressInBlocks(boxes, rule_, PolygonOverlap);
-    const auto in_blocks = [&] { return Values{SuppressInBlocks(boxes, rule_, units_)}; };
-    if (units_ == Units::kPixels || !CanSuppressNatively(boxes, rule_)) return in_blocks()[0];
+    const auto in_blocks = [&] { return Values{SuppressInBlocks(boxes, rule_, Measure())}; };
+    if (ArePolygons() || units_ == Units::kPixels || !CanSuppressNatively(boxes, rule_)) {
+      return in_blocks()[0];
+    }
     // ONNX and Paddle disagree on boxes that are inverted, or have no finite area.
     const Value area = Area(boxes, units_);
     const Value odd = Not(And(Greater(area, 0), Less(area, std::numeric_limits<float>::max() / 2)));
@@ -40,18 +50,22 @@ class MulticlassNms final : public PerClassNms {
   }
 
   // By class, and within a class by score, or by row if each class has its own boxes.
-  Detections Arrange(const Detections& found) override {
+  Detections Arrange(const Detections& found, bool by_score) override {
     if (HasBoxesPerClass()) {
-      return found.At(Best(-(found.label * Product(scores_.dims()) + found.box)));
+      return found.At(Best(-(found.label * Product(g.WithPadding(scores_).dims()) + found.box)));
     }
-    if (keep_top_k_ < 0) return found;
-    const Dim count = found.label.dim(0);  // Distinct keys, as not every runtime's TopK is stable.
+    if (!by_score) return found;
+    const Dim count = found.label.dim(0);  // Distinct keys spare a TopK its ties.
     return found.At(Best(-(found.label * count + Iota(g, count))));
   }
 
   // The op's first version says "nothing" with [[-1]].
   Value Present(const Value& rows) override {
     if (op_name() != "multiclass_nms") return rows;
+    if (!ListsCanGrow(g)) {
+      g.Warn("an image without detections gives no rows here, where Paddle gives [[-1]]");
+      return rows;
+    }
     return g.If(
         IsNotEmpty(rows), [&] { return Values{rows}; },
         [&] { return Values{g.Constant(rows.dtype(), {1, 1}, Floats{-1})}; })[0];

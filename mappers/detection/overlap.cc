@@ -138,13 +138,19 @@ Value PolygonOverlap(const Value& rows, const Value& columns) {
   const Value area_a = a.Area(), area_b = b.Area();
   const Value have_area = And(Unsqueeze(Greater(area_a, 0), {1}), Greater(area_b, 0));
   const Value near = And(have_area, Touch(Edges(a.Bounds(), 0), Edges(b.Bounds(), 1)));
+  const auto ratios_of = [&](const Value& i, const Value& j) {
+    return OverUnion(SharedArea(a.At(i), b.At(j)), Gather(area_a, i), Gather(area_b, j));
+  };
+  if (!ListsCanGrow(g)) {
+    const Value all = Iota(g, Product(near.dims()), DType::kInt32), i = all / near.dim(1);
+    return Where(near, Reshape(ratios_of(i, all - i * near.dim(1)), near.dims()), 0);
+  }
   const Value pairs = g.Op("NonZero", {near});
   const Dim count = pairs.dim(1);
   const auto measure = [&](const Value& number) -> Values {
     const Value some = Gather(pairs, BlockPositions(number, at_once, count), 1);
-    const Value i = Gather(some, g.Scalar(DType::kInt64, 0));
-    const Value j = Gather(some, g.Scalar(DType::kInt64, 1));
-    return {OverUnion(SharedArea(a.At(i), b.At(j)), Gather(area_a, i), Gather(area_b, j))};
+    return {ratios_of(Gather(some, g.Scalar(DType::kInt64, 0)),
+                      Gather(some, g.Scalar(DType::kInt64, 1)))};
   };
   const Value ratios = Collect(CeilDiv(count, at_once), {EmptyList(g, rows.dtype())}, measure)[0];
   return g.Op("ScatterND",

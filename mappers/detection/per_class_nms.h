@@ -3,6 +3,7 @@
 
 #include "core/mapper.h"
 #include "detection/boxes.h"
+#include "detection/ranked_blocks.h"
 
 namespace p2o {
 
@@ -17,7 +18,8 @@ struct Detections {
   Value label, score, box;
 };
 
-// Loops over the images and their classes, so that it only ever holds one class's candidates.
+// Loops over the images and their classes, so that it only ever holds one class's candidates. Where
+// lists cannot grow, it takes an image's classes together.
 // Slots have their legacy names, by which the ops that Paddle 3 has dropped are read.
 class PerClassNms : public Mapper {
  public:
@@ -30,8 +32,11 @@ class PerClassNms : public Mapper {
 
   // Of at least one candidate, best first. It may leave out those that miss keep_top_k.
   virtual Survivors Suppress(const Value& boxes, const Value& scores) = 0;
-  // Orders an image's rows. They come by score if keep_top_k is set, and else by class and score.
-  virtual Detections Arrange(const Detections& found) = 0;
+  // The same for all classes at once, with fixed shapes: the best keep_top_k, marked with their
+  // scores. `scores` is as the candidates' keys are laid out.
+  virtual Kept SuppressAll(const Candidates& candidates, const Value& scores) = 0;
+  // Orders an image's rows, which come by score, or else by class and score.
+  virtual Detections Arrange(const Detections& found, bool by_score) = 0;
   // The score that a candidate must exceed.
   virtual double ScoreFloor() const { return score_threshold_; }
   // Whether a survivor's score is at most its score as a candidate.
@@ -56,10 +61,14 @@ class PerClassNms : public Mapper {
     Value scores;  // [C, M]
     // The rows of the batch's boxes that some of one class's scores belong to.
     std::function<Value(const Value& label, const Value& positions)> boxes_of;
+    Value takes_part = {};  // [M]. Given where lists cannot grow.
   };
 
-  void Emit(const Dim& images, int64_t width, const std::function<Image(const Value&)>& image_at);
+  // `numbered` turns rows of the table of boxes into Paddle's index.
+  void Emit(const Dim& images, int64_t width, const std::function<Image(const Value&)>& image_at,
+            const std::function<Value(const Value&)>& numbered);
   Detections Detect(const Image& image, const Value& table);
+  Values DetectCounted(const Image& image, const Value& table);
   Detections NoDetections() const;
   Value Bar(const Value& best_scores) const;
 

@@ -11,7 +11,8 @@ class PsroiPool final : public BinPooling {
     const auto [low, high] = Halves(RoundHalfAwayFromZero(boxes_));
     const Value start = low * scale_, size = Maximum((high + 1) * scale_ - start, 0.1);
     const auto spans_on = [&](int64_t axis, int64_t bins) {
-      const Value bin = Coordinate(size, axis) / bins, number = Iota(g, bins, x_.dtype());
+      const Value bin = ExactShare(Coordinate(size, axis), bins),
+                  number = Iota(g, bins, x_.dtype());
       const Value offset = Coordinate(start, axis);
       return Spans{Floor(number * bin + offset), Ceil((number + 1) * bin + offset)};
     };

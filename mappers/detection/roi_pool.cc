@@ -13,7 +13,8 @@ class RoiPool final : public BinPooling {
     const Value size = Cast(Maximum(end - start + 1, 1), DType::kFloat32), origin = start;
     const auto spans_on = [&](int64_t axis, int64_t bins) {
       // Paddle rounds the edges in float32, whatever the dtype.
-      const Value bin = Coordinate(size, axis) / bins, number = Iota(g, bins, DType::kFloat32);
+      const Value bin = ExactShare(Coordinate(size, axis), bins),
+                  number = Iota(g, bins, DType::kFloat32);
       const Value offset = Coordinate(origin, axis);
       return Spans{Cast(Floor(number * bin), x_.dtype()) + offset,
                    Cast(Ceil((number + 1) * bin), x_.dtype()) + offset};

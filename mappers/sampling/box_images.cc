@@ -12,7 +12,8 @@ Value ImageOfEachBox(const Value& boxes, const Value& boxes_num) {
   const Value ends = Reduce("ReduceSum", (1 - is_later) * counts, {1}, true);
   // A box's image is the number of images that end at or before it.
   const Value is_past = Greater(Iota(g, boxes.dim(0), DType::kFloat32) + 1, ends);
-  const Value ones = Full(g, {1, counts.dim(0)}, DType::kFloat32, 1);
+  // The last image does not count, so that boxes past all the counts, as padding is, are its own.
+  const Value ones = Unsqueeze(Cast(Less(images, counts.dim(0) - 1), DType::kFloat32), {0});
   return Cast(Squeeze(MatMul(ones, Cast(is_past, DType::kFloat32)), {0}), DType::kInt64);
 }
 

@@ -1,4 +1,5 @@
 #include "core/mapper.h"
+#include "detection/boxes.h"
 #include "sampling/box_images.h"
 #include "sampling/pixel_table.h"
 
@@ -149,7 +150,7 @@ class RoiAlign final : public Mapper {
     const Value corners = aligned_ ? boxes_ * scale_ - 0.5 : boxes_ * scale_;
     const Value start = Gather(corners, g.Scalar(DType::kInt64, 1 - axis), 1);
     const Value size = Gather(corners, g.Scalar(DType::kInt64, 3 - axis), 1) - start;
-    return {start, (aligned_ ? size : Maximum(size, 1)) / pooled_[axis]};
+    return {start, ExactShare(aligned_ ? size : Maximum(size, 1), pooled_[axis])};
   }
 
   // Adaptive sampling gives an aligned box of no area no samples, and Paddle divides by their

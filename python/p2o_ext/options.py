@@ -38,12 +38,18 @@ class Options:
     fold_constants: bool = True
     fp16: bool = False
     clamp_inf: float | None = None
+    static_shapes: bool | None = None
+    cut_before: Iterable[str] = ()
 
     def __post_init__(self) -> None:
         check_opset(self.opset)
         for flag in ("fold_constants", "fp16"):
             if getattr(self, flag) not in (True, False):
                 raise OptionError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
+        if self.static_shapes not in (True, False, None):
+            raise OptionError(
+                f"static_shapes must be True, False or None, not {self.static_shapes!r}."
+            )
         if not isinstance(self.target, str | None):
             raise OptionError(f"target must be a runtime's name, not {self.target!r}.")
         plain = {
@@ -55,6 +61,8 @@ class Options:
             "fold_constants": bool(self.fold_constants),
             "fp16": bool(self.fp16),
             "clamp_inf": _magnitude(self.clamp_inf),
+            "static_shapes": None if self.static_shapes is None else bool(self.static_shapes),
+            "cut_before": _op_types(self.cut_before),
         }
         for name, value in plain.items():
             object.__setattr__(self, name, value)

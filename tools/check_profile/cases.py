@@ -46,7 +46,7 @@ def _rows() -> Iterator:
         yield from importlib.import_module(f"ops.{file.stem}").ROWS
 
 
-def exceeds_int32(array: np.ndarray) -> np.ndarray:
+def _exceeds_int32(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.int64:
         return np.zeros(array.shape, bool)
     return (array < _INT32.min) | (array > _INT32.max)
@@ -55,7 +55,7 @@ def exceeds_int32(array: np.ndarray) -> np.ndarray:
 def _narrowed(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.int64:
         return array
-    return np.where(exceeds_int32(array), np.fmod(array, _MODULUS), array)
+    return np.where(_exceeds_int32(array), np.fmod(array, _MODULUS), array)
 
 
 def ops_of(case: Path) -> list[str]:

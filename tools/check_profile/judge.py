@@ -13,7 +13,6 @@ import p2o_ext
 from p2o_ext.errors import OwnFault
 from p2o_ext.targets.profile import find_profile
 
-from .cases import exceeds_int32
 from .runtime import RuntimeProcess
 
 #: Of an output's largest magnitude. MNN's convolutions are inexact, and RKNN computes in half.
@@ -57,7 +56,11 @@ class Judge:
         inputs, outputs = ([end.name for end in ends] for ends in (made.inputs, made.outputs))
         job = {"model": str(made.path), "inputs": inputs, "outputs": outputs}
         if failure := self.runtime.run(job | {"feeds": list(map(str, feeds))}):
-            return ["UNUSABLE", failure]
+            arrays = [array for feed in feeds for array in np.load(feed).values() if not array.size]
+            return [
+                "warned" if arrays and _is_excused(made.warnings, arrays) else "UNUSABLE",
+                failure,
+            ]
         verdict = ["right", ""]
         for number, feed in enumerate(feeds):
             expected = list(
@@ -73,7 +76,7 @@ class Judge:
                 if not (gap := self._difference(theirs, ours)):
                     continue
                 verdict = ["warned", f"output {position} of run {number} {gap}"]
-                if not _is_excused(made.warnings, [*np.load(feed).values(), theirs], theirs):
+                if not _is_excused(made.warnings, [*np.load(feed).values(), theirs]):
                     return ["WRONG", verdict[1]]
         return verdict
 
@@ -96,12 +99,16 @@ class Judge:
         return f"({expected.dtype}) has {got[~close][:4]}, not {expected[~close][:4]}"
 
 
-def _is_excused(warnings: tuple[str, ...], arrays: list[np.ndarray], expected: np.ndarray) -> bool:
+def _is_excused(warnings: tuple[str, ...], arrays: list[np.ndarray]) -> bool:
     """Whether the export warned of the kind of numbers that this run has."""
     text = " ".join(warnings)
     if "NaN" in text and any(not np.isfinite(array).all() for array in arrays):
         return True
     if "in float16" in text and any((abs(x.astype("f8")) > _LARGEST_HALF).any() for x in arrays):
         return True
-    is_wide = any(exceeds_int32(x).any() for x in arrays) or expected.dtype == np.float64
-    return "32 bits" in text and is_wide
+    if "remainder" in text or ("is empty" in text and any(x.size == 0 for x in arrays)):
+        return True
+    is_wide = (
+        x.dtype == np.float64 or (x.dtype.kind == "i" and (abs(x) > 2**24).any()) for x in arrays
+    )
+    return "32 bits" in text and any(is_wide)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.request import Request
-from p2o_ext.graph.respellings import RESPELLINGS
+from p2o_ext.graph.respellings import RESPELLINGS, in_float32
 from p2o_ext.graph.value import Value
 from p2o_ext.graph.workarounds import WORKAROUNDS
 
@@ -32,8 +32,10 @@ class Adapter:
         g = self._emitter
         if is_refused and (respelling := RESPELLINGS.get(node.op_type)):
             with suppress(Unsupported), g.atomically():  # The op that was asked for tells more.
-                if made := self._by(respelling, lambda: [respelling(g, node)]):
+                if made := self._by(respelling, lambda: _listed(respelling(g, node))):
                     return made
+        if is_refused and g.has_fault("narrow_numbers") and (made := in_float32(g, node)):
+            return made
         for fault, workaround in WORKAROUNDS.get(node.op_type, ()):
             if g.target.has_fault(fault, node.op_type) and (
                 made := self._by(workaround, partial(workaround, g, node))
@@ -51,3 +53,7 @@ class Adapter:
             return emit()
         finally:
             self._under_way.remove(route)
+
+
+def _listed(made: Value | Sequence[Value]) -> Sequence[Value]:
+    return [made] if isinstance(made, Value) else made

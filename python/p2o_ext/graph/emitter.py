@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx_ir as ir
@@ -15,11 +15,15 @@ from p2o_ext._core import Builder, Unsupported
 from p2o_ext.errors import ExportError
 from p2o_ext.graph import folding, inference, shape_arithmetic, subgraphs
 from p2o_ext.graph.adapting import Adapter
+from p2o_ext.graph.data_shapes import no_padded_form
 from p2o_ext.graph.request import Request
 from p2o_ext.graph.sizes import Symbols, fixed
 from p2o_ext.graph.value import Array, Value
 from p2o_ext.program import limits
 from p2o_ext.targets import Target
+
+if TYPE_CHECKING:
+    from p2o_ext.lower.padding import Padder
 
 #: The key in a node's `meta` of the name of the Paddle op that it came from.
 PADDLE_OP = "paddle_op"
@@ -41,6 +45,8 @@ class Emitter:
         self.symbols = Symbols()
         #: Spells nodes for the opset, as it does for the mappers.
         self.build: Builder = Builder(self)
+        #: With static shapes, it takes the nodes whose shapes would depend on the data.
+        self.padder: Padder | None = None
         self._adapter = Adapter(self)
         #: The Paddle op being converted, which names the nodes.
         self.op_name, self.label = "", "model"
@@ -97,7 +103,7 @@ class Emitter:
 
     def weight(self, tensor: ir.TensorProtocol, name: str) -> Value:
         value = Value(tensor.dtype, tuple(tensor.shape.numpy()), name)
-        value.const_value, value.is_weight = tensor, True
+        value.const_value, value.is_weight, value.varies = tensor, True, False
         if not isinstance(tensor, ir.LazyTensor):
             value.known = tensor.numpy()
         return value
@@ -148,7 +154,7 @@ class Emitter:
         ]
         if inputs and inputs[0] is not None and _changes_nothing(op_type, inputs[0], outputs[0]):
             return [inputs[0]]
-        request = Request(op_type, inputs, attributes, outputs)
+        request = Request(op_type, inputs, attributes, outputs, len(self._scopes) > 1)
         contents = folding.fold(proto, self.opset, inputs, outputs)
         if contents is None and shape_arithmetic.holds_sizes(outputs[0]):
             sizes = outputs[0].sizes = shape_arithmetic.result_elements(op_type, inputs, attributes)
@@ -171,8 +177,10 @@ class Emitter:
         return self._place(request, typed)
 
     def _place(self, node: Request, typed: Sequence[ir.Attr]) -> list[Value]:
+        if self.padder and (padded := self.padder.convert(node)) is not None:
+            return padded
         first = len(self.nodes)
-        is_refused = self.target.refusal(node.op_type, node.inputs, typed) is not None
+        is_refused = self.target.refusal(node) is not None
         if (made := self._adapter.adapted(node, is_refused)) is None:
             self.add_node(node.op_type, node.inputs, typed, node.outputs)
             return list(node.outputs)
@@ -197,8 +205,12 @@ class Emitter:
         domain: str = "",
     ) -> None:
         """Add a node whose output types the caller knows."""
-        if not domain and (reason := self.target.refusal(op_type, inputs, attributes)):
+        plain = {attribute.name: attribute.value for attribute in attributes}
+        request = Request(op_type, inputs, plain, outputs, len(self._scopes) > 1)
+        if not domain and (reason := self.target.refusal(request)):
             raise Unsupported(reason)
+        if any(value and value.padded for value in inputs):
+            raise Unsupported(no_padded_form(op_type))
         self._node_count += 1
         if self._node_count > limits.ONNX_NODES:
             raise ExportError(
@@ -206,17 +218,37 @@ class Emitter:
                 "Export the model in parts, or at a higher opset."
             )
         name = self.name(op_type)
+        varies = op_type.startswith((*_RANDOM, "If", "Loop")) or (
+            op_type not in ("Shape", "Size") and any(value and value.varies for value in inputs)
+        )
         for index, output in enumerate(outputs):
-            output.name = f"{name}:{index}"
+            output.name, output.varies = f"{name}:{index}", varies
         node = ir.Node(domain, op_type, inputs, attributes, outputs=outputs, name=name)
         node.meta[PADDLE_OP] = self.op_name
         self.nodes.append(node)
 
+    def with_padding(self, value: Value) -> Value:
+        return self.padder.masked(value, 0) if self.padder else value
+
+    def is_in_reach(self, value: Value) -> bool:
+        """Whether a node added now may read it."""
+        node = value.producer()
+        return node is None or any(node in scope.nodes for scope in self._scopes)
+
     def copy(self, value: Value) -> Value:
         """A value of its own, for where ONNX does not allow one value to serve twice."""
         copied = Value(value.element, value.dims)
-        self.add_node("Identity", [value], [], [copied])
+        self.add_node("Identity", [self.computed_if_empty(value)], [], [copied])
         return copied
+
+    def computed_if_empty(self, value: Value) -> Value:
+        if value.known is None or value.known.size or not self.has_fault("empty_constants"):
+            return value
+        computed = Value(value.element, value.dims)
+        shape = self.constant(np.array(value.known.shape, np.int64))
+        fill = ir.AttrTensor("value", ir.tensor(np.zeros(1, value.known.dtype)))
+        self.add_node("ConstantOfShape", [shape], [fill], [computed])
+        return computed
 
     def as_outputs(self, values: Sequence[Value]) -> list[Value]:
         """The outputs of a graph must be distinct, and come from its own nodes."""

@@ -16,6 +16,7 @@ class Request:
     attributes: Mapping[str, Any]
     #: Their types. No node makes them yet.
     outputs: Sequence[Value]
+    is_in_subgraph: bool = False
 
     def __getitem__(self, position: int) -> Value:
         """An input that the op's schema requires."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
 
+import numpy as np
 from onnx_ir import DataType
 
 from p2o_ext._core import Unsupported
@@ -16,7 +19,9 @@ from p2o_ext.graph.value import Value
 if TYPE_CHECKING:
     from p2o_ext.graph.emitter import Emitter
 
-Respelling = Callable[["Emitter", Request], Value]
+Respelling = Callable[["Emitter", Request], Value | Sequence[Value]]
+
+_MOST_ROUNDS = 32
 
 
 def _count_of_true(g: Emitter, node: Request) -> Value:
@@ -44,28 +49,220 @@ def _size(g: Emitter, node: Request) -> Value:
     return g.build.reshape(reduce(g.build.mul, _sizes(g, node[0])), [])
 
 
-def _unsqueeze(g: Emitter, node: Request) -> Value:
-    shape = fixed(node.outputs[0].dims)
-    if shape is None:
-        raise Unsupported("its sizes are unknown")
-    return g.build.reshape(node[0], shape)
+def _reshape_to_result(g: Emitter, node: Request) -> Value:
+    return g.build.reshape(node[0], _known(fixed(node.outputs[0].dims)))
+
+
+def _known(numbers: Sequence[int] | None) -> Sequence[int]:
+    if numbers is None:
+        raise Unsupported("it is not known at export time")
+    return numbers
+
+
+def _by_channel(g: Emitter, x: Value, vector: Value) -> Value:
+    return g.build.unsqueeze(g.build.cast(vector, x.element), range(1, x.rank - 1))
+
+
+def _batch_norm(g: Emitter, node: Request) -> Value:
+    b, x = g.build, node[0]
+    scale, bias, mean, variance = (_by_channel(g, x, node[i]) for i in range(1, 5))
+    spread = g.op("Sqrt", b.add(variance, float(node.attributes.get("epsilon", 1e-5))))
+    return b.add(b.mul(b.sub(x, mean), b.div(scale, spread)), bias)
+
+
+def _global_pool(reduction: str) -> Respelling:
+    return lambda g, n: g.build.reduce(reduction, n[0], range(2, n[0].rank), True)
+
+
+def _pool_of_padded(g: Emitter, node: Request) -> Value:
+    b, x, pads = g.build, node[0], list(_known(node.attributes.get("pads")))
+    before, after = ([0, 0, *half] for half in (pads[: x.rank - 2], pads[x.rank - 2 :]))
+    plain = {name: node.attributes[name] for name in ("kernel_shape", "strides")}
+
+    def pooled(tensor: Value, fill: float) -> Value:
+        return g.op(node.op_type, b.pad(tensor, before, after, fill), **plain)
+
+    if node.op_type == "MaxPool":
+        return pooled(x, float(np.finfo(np.float32).min))
+    if node.attributes.get("count_include_pad"):
+        return pooled(x, 0)
+    return b.div(pooled(x, 0), pooled(b.full([1, 1, *_sizes(g, x)[2:]], x.element, 1), 0))
+
+
+def _cropped_deconvolution(g: Emitter, node: Request) -> Value:
+    pads, rank = _known(node.attributes.get("pads")), node[0].rank - 2
+    [out] = g.emit(replace(node, attributes={**node.attributes, "pads": [0] * len(pads)}))
+    for axis, (before, after) in enumerate(zip(pads[:rank], pads[rank:], strict=True), start=2):
+        out = g.build.slice(out, axis, before, g.build.sub(g.build.size(out, axis), after))
+    return out
+
+
+def _reduced(
+    g: Emitter, node: Request, reduction: str, x: Value, keep: bool | None = None
+) -> Value:
+    keep = bool(node.attributes.get("keepdims", 1)) if keep is None else keep
+    return g.build.reduce(reduction, x, node.integers("axes", 1) or range(x.rank), keep)
+
+
+def _log_sum_exp(g: Emitter, node: Request) -> Value:
+    b, x, largest = g.build, node[0], float(np.finfo(np.float32).max)
+    peak = b.clamp(_reduced(g, node, "ReduceMax", x, True), -largest, largest)
+    total = _reduced(g, node, "ReduceSum", g.op("Exp", b.sub(x, peak)))
+    return b.add(g.op("Log", total), _reduced(g, node, "ReduceMax", peak))
+
+
+def _mean(g: Emitter, node: Request) -> Value:
+    b, x = g.build, node[0]
+    count = reduce(b.mul, (b.size(x, axis) for axis in node.integers("axes", 1) or range(x.rank)))
+    return b.div(_reduced(g, node, "ReduceSum", x), b.cast(b.squeeze(count, [0]), x.element))
+
+
+def _empty_sum(g: Emitter, node: Request) -> Value:
+    if 0 not in (node[0].dims or ()):
+        raise Unsupported("it has terms")
+    return g.build.full(_known(fixed(node.outputs[0].dims)), node[0].element, 0)
+
+
+def _integer_product(g: Emitter, node: Request) -> Value:
+    b = g.build
+    if node[0].element.is_floating_point():
+        raise Unsupported("it would be far slower")
+    terms = b.mul(b.unsqueeze(node[0], [-1]), b.unsqueeze(node[1], [-3]))
+    return b.reduce("ReduceSum", terms, [-2], False)
+
+
+def _gather_at(g: Emitter, x: Value, coordinates: Sequence[Value]) -> Value:
+    """x[coordinates], which broadcast and may count from the back."""
+    b, sizes = g.build, _sizes(g, x)
+    rows = b.reshape(x, [reduce(b.mul, sizes[: len(coordinates)]), *sizes[len(coordinates) :]])
+    position = None
+    for coordinate, listed in zip(coordinates, sizes, strict=False):
+        size = b.squeeze(listed, [0])
+        forward = from_front(g, b.cast(coordinate, DataType.INT64), size)
+        position = b.add(b.mul(position, size), forward) if position else forward
+    assert position
+    return b.gather(rows, position, 0)
+
+
+def _gather_elements(g: Emitter, node: Request) -> Value:
+    b, indices = g.build, node[1]
+    coordinates = [
+        b.unsqueeze(b.iota(size, DataType.INT64), range(1, indices.rank - axis))
+        for axis, size in enumerate(_sizes(g, indices))
+    ]
+    coordinates[node.axis(0)] = indices
+    return _gather_at(g, node[0], coordinates)
+
+
+def from_front(g: Emitter, indices: Value, size: Value) -> Value:
+    b = g.build
+    is_negative = b.cast(b.less(indices, 0), indices.element)
+    return b.add(indices, b.mul(is_negative, b.cast(size, indices.element)))
+
+
+def _scatter_into_longer(g: Emitter, node: Request) -> Value:
+    """For a runtime that wants at least as many entries as indices."""
+    b, x, axis = g.build, node[0], node.axis(0)
+    size = b.size(x, axis)
+    room = max(*_known(fixed([(value.dims or ())[axis] for value in (x, node[1])])))
+    after = [b.sub(g.constant(np.array([room])), size) if i == axis else 0 for i in range(x.rank)]
+    longer = node.with_input(0, b.pad(x, [0] * x.rank, after, 0))
+    [written] = g.emit(longer.with_input(1, from_front(g, node[1], b.squeeze(size, [0]))))
+    return b.slice(written, axis, 0, size)
+
+
+def _slice_by_gather(g: Emitter, node: Request) -> Value:
+    b, x = g.build, node[0]
+    bounds = [
+        _known(node.integers(name, i + 1)) for i, name in enumerate(("starts", "ends", "axes"))
+    ]
+    for start, end, axis, step in zip(*bounds, node.integers("steps", 4) or [1], strict=True):
+        size = (x.dims or ())[axis]
+        if isinstance(size, int):
+            places = g.constant(np.arange(size)[start:end:step])
+        elif (start, step) == (-1, -1) and end <= -(2**31) + 1:
+            last = b.sub(b.size(x, axis), 1)
+            places = b.sub(last, b.iota(b.size(x, axis), DataType.INT64))
+        else:
+            raise Unsupported("its bounds depend on a size")
+        x = b.gather(x, places, axis)
+    return x
+
+
+def _split_by_slices(g: Emitter, node: Request) -> list[Value]:
+    axis = node.axis(0)
+    sizes = _known(fixed([(part.dims or ())[axis] for part in node.outputs]))
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [g.build.slice(node[0], axis, begin, end) for begin, end in bounds]
+
+
+def _top_k_in_rounds(g: Emitter, node: Request) -> list[Value]:
+    """Each round takes as many as the runtime allows, and sets those to the last place."""
+    b, x, axis = g.build, node[0], node.axis(-1)
+    [count], [most] = (
+        _known(node.integers("k", 1)),
+        g.target.profile.only["TopK"].get("most_k", [0]),
+    )
+    if not 0 < count <= int(most) * _MOST_ROUNDS:
+        raise Unsupported("it would take too many rounds")
+    is_largest = node.attributes.get("largest", 1)
+    last = np.array(x.element.min if is_largest else x.element.max, x.element.numpy())
+    inside = (
+        np.nextafter(last, 0, dtype=last.dtype) if last.dtype.kind == "f" else last - np.sign(last)
+    )
+    keys = (b.maximum if is_largest else b.minimum)(x, g.constant(np.asarray(inside)))
+    found = []
+    for begin in range(0, count, int(most)):
+        some = g.constant(np.array([min(int(most), count - begin)]))
+        found.append(g.emit(replace(node, inputs=[keys, some]))[1])
+        spent = b.expand(g.constant(last), _sizes(g, found[-1]))
+        keys = g.op("ScatterElements", keys, found[-1], spent, axis=axis)
+    indices = b.concat(found, axis)
+    return [g.op("GatherElements", x, indices, axis=axis), indices]
+
+
+def in_float32(g: Emitter, node: Request) -> list[Value] | None:
+    """A float64 node, for a runtime that would narrow it anyway."""
+    if node.op_type == "Cast" or all(x.element != DataType.DOUBLE for x in node.inputs if x):
+        return None
+    narrow = [
+        g.build.cast(value, DataType.FLOAT) if value and value.element == DataType.DOUBLE else value
+        for value in node.inputs
+    ]
+    pairs = zip(g.emit(replace(node, inputs=narrow)), node.outputs, strict=True)
+    return [g.build.cast(made, wanted.element) for made, wanted in pairs]
 
 
 RESPELLINGS: dict[str, Respelling] = {
     "Abs": lambda g, n: g.build.maximum(n[0], g.build.mul(n[0], -1)),
     "And": lambda g, n: g.build.greater(_count_of_true(g, n), 1.5),
+    "AveragePool": _pool_of_padded,
+    "BatchNormalization": _batch_norm,
     "Ceil": lambda g, n: g.build.mul(g.op("Floor", g.build.mul(n[0], -1)), -1),
+    "ConvTranspose": _cropped_deconvolution,
+    "GatherElements": _gather_elements,
+    "GlobalAveragePool": _global_pool("ReduceMean"),
+    "GlobalMaxPool": _global_pool("ReduceMax"),
     "GreaterOrEqual": _or_equal("Greater"),
     "IsNaN": lambda g, n: g.op("Not", g.build.equal(n[0], n[0])),
     "LessOrEqual": _or_equal("Less"),
+    "MatMul": _integer_product,
+    "MaxPool": _pool_of_padded,
     "Neg": lambda g, n: g.build.mul(n[0], -1),
     "Not": lambda g, n: _negation(g, n[0]),
     "Or": lambda g, n: g.build.greater(_count_of_true(g, n), 0.5),
     "Reciprocal": lambda g, n: g.build.div(g.build.full([], n[0].element, 1), n[0]),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMean": _mean,
+    "ReduceSum": _empty_sum,
     "Round": lambda g, n: g.build.round(n[0]),
+    "ScatterElements": _scatter_into_longer,
     "Sign": _sign,
     "Size": _size,
+    "Slice": _slice_by_gather,
+    "Split": _split_by_slices,
     "Sum": lambda g, n: reduce(g.build.add, filter(None, n.inputs)),
-    "Unsqueeze": _unsqueeze,
+    "TopK": _top_k_in_rounds,
+    "Unsqueeze": _reshape_to_result,
     "Xor": lambda g, n: g.build.equal(_count_of_true(g, n), 1),
 }

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from p2o_ext._core import Unsupported
+from p2o_ext.graph.data_shapes import no_padded_form
 from p2o_ext.graph.sizes import Size, common
 from p2o_ext.graph.value import Value
 
@@ -23,6 +24,7 @@ Varying = dict[int, set[int] | None]
 
 #: Before it, both branches of an If had to return the same shapes.
 LOWEST_OPSET = 11
+_NO_AXES = np.zeros(0, np.int64)
 
 
 def detach(nodes: Iterable[ir.Node]) -> None:
@@ -72,7 +74,11 @@ def emit_loop(
         for value in carried:
             value.name = emitter.name("carried")
         with emitter.subgraph():
-            go_on, *following = body(iteration, list(carried))
+            number = iteration
+            if emitter.has_fault("listed_iteration"):
+                number = Value(ir.DataType.INT64, ())
+                emitter.add_node("Reshape", [iteration, emitter.constant(_NO_AXES)], [], [number])
+            go_on, *following = body(number, list(carried))
             if _loosen(varying, shapes, carried, following[: len(carried)]):
                 detach(emitter.nodes)
                 continue
@@ -84,11 +90,19 @@ def emit_loop(
             )
         outputs = [_new_value(emitter, *pair) for pair in zip(initial, shapes, strict=True)]
         outputs += [_stacked(emitter, value) for value in following[len(carried) :]]
+        if (
+            emitter.padder
+            and trips
+            and emitter.padder.varies(trips)
+            and len(outputs) > len(initial)
+        ):
+            detach(graph)
+            raise Unsupported(no_padded_form("Loop"))
         start = condition or emitter.constant(np.array(True))
         _add(
             emitter,
             "Loop",
-            [trips, start, *(_computed_if_empty(emitter, value) for value in initial)],
+            [trips, start, *map(emitter.computed_if_empty, initial)],
             {"body": graph},
             outputs,
         )
@@ -99,17 +113,6 @@ def _stacked(emitter: Emitter, value: Value) -> Value:
     """A size that is computed in the body is not that of the result after zero trips."""
     sizes = [size if isinstance(size, int) else None for size in value.dims or ()]
     return _new_value(emitter, value, None if value.dims is None else (None, *sizes))
-
-
-def _computed_if_empty(emitter: Emitter, value: Value) -> Value:
-    """OpenVINO reads an empty initializer as a scalar."""
-    if value.known is None or value.known.size:
-        return value
-    computed = Value(value.element, value.dims)
-    shape = emitter.constant(np.array(value.known.shape, np.int64))
-    fill = ir.AttrTensor("value", ir.tensor(np.zeros(1, value.known.dtype)))
-    emitter.add_node("ConstantOfShape", [shape], [fill], [computed])
-    return computed
 
 
 def _steady_dims(value: Value, changing: set[int] | None) -> tuple[Size | None, ...] | None:

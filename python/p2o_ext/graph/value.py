@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import onnx_ir as ir
@@ -12,21 +14,36 @@ from p2o_ext.graph.sizes import Dims, Size
 
 Array = NDArray[Any]
 
+#: The ops whose result holds the numbers of their input, in the same order.
+RELABELLING = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+
+
+@dataclass(frozen=True)
+class Padded:
+    #: The real entries come first on each axis. The others may hold anything, NaN included.
+    data: Value
+    #: Each padded axis -> the number of its real entries, as int64 [1].
+    counts: Mapping[int, Value]
+
 
 class Value(ir.Value):
-    __slots__ = ("dims", "element", "is_weight", "known", "sizes")
+    __slots__ = ("dims", "element", "is_weight", "known", "padded", "sizes", "varies")
 
     def __init__(self, element: ir.DataType, dims: Dims | None, name: str | None = None) -> None:
         super().__init__(name=name, type=ir.TensorType(element))
         self.element = element
         #: None if even the rank is known only at run time.
-        self.dims = dims
+        self.dims: Dims | None = dims
         #: The contents, if they are constant and in memory. Large weights stay on disk.
         self.known: Array | None = None
         #: For a short integer tensor, such as a shape: what is known of each element.
         self.sizes: tuple[Size | None, ...] | None = None
         #: Whether it is one of the model's weights, or is computed from them alone.
         self.is_weight = False
+        #: Whether its contents can depend on those of the model's inputs.
+        self.varies = True
+        #: With static shapes, a value whose size depends on the data has no node, but this.
+        self.padded: Padded | None = None
 
     @property
     def rank(self) -> int:
@@ -46,3 +63,13 @@ class Value(ir.Value):
     def elements(self) -> list[Any] | None:
         """The contents as a flat list, for the mappers."""
         return None if self.known is None else list(self.known.ravel().tolist())
+
+
+def original(value: Value) -> Value:
+    """The value that this one only gives another shape or integer dtype."""
+    while (node := value.producer()) and node.op_type in RELABELLING:
+        source = node.inputs[0]
+        if not (isinstance(source, Value) and source.element.is_integer()):
+            break
+        value = source
+    return value

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx_ir import DataType
 
 from p2o_ext.graph.request import Request
+from p2o_ext.graph.respellings import from_front
 from p2o_ext.graph.value import Value
 
 if TYPE_CHECKING:
@@ -37,9 +39,50 @@ def _indices_from_front(g: Emitter, node: Request) -> Sequence[Value] | None:
         sizes = b.slice(g.op("Shape", x), 0, first, b.add(b.size(indices, -1), first))
     else:
         sizes = b.squeeze(b.size(x, node.axis(0)), [0])
-    is_negative = b.cast(b.less(indices, 0), indices.element)
-    forward = b.add(indices, b.mul(is_negative, b.cast(sizes, indices.element)))
-    return g.emit(node.with_input(1, forward))
+    return g.emit(node.with_input(1, from_front(g, indices, sizes)))
+
+
+def _starts_within(g: Emitter, node: Request) -> Sequence[Value] | None:
+    b, starts = g.build, node.integers("starts", 1)
+    if node.optional(1) is None or (starts and min(starts) >= -1):
+        return None
+    axes = node.optional(3) or b.iota(b.size(node[1], 0), DataType.INT64)
+    sizes = b.cast(b.gather(g.op("Shape", node[0]), axes, 0), node[1].element)
+    return g.emit(node.with_input(1, b.maximum(node[1], b.mul(sizes, -1))))
+
+
+def _at_one_rank(g: Emitter, node: Request) -> Sequence[Value] | None:
+    rank = node.outputs[0].rank
+    raised = [
+        x
+        if x is None or (x.is_constant and not x.rank)
+        else g.build.unsqueeze(x, range(rank - x.rank))
+        for x in node.inputs
+    ]
+    return None if raised == list(node.inputs) else g.emit(replace(node, inputs=raised))
+
+
+def _own_constants(g: Emitter, node: Request) -> Sequence[Value]:
+    own = [
+        g.weight(x.const_value, g.name("weight")) if x and x.const_value and x.uses() else x
+        for x in node.inputs
+    ]
+    return g.emit(replace(node, inputs=own))
+
+
+def _truncated(g: Emitter, node: Request) -> Sequence[Value] | None:
+    b, result = g.build, node.outputs[0].element
+    if not result.is_integer() or (
+        node.op_type == "Cast" and not node[0].element.is_floating_point()
+    ):
+        return None
+    x = b.cast(node[0], DataType.FLOAT)
+    if node.op_type == "Div":
+        x = b.div(x, b.cast(node[1], DataType.FLOAT))
+    elif (maker := x.producer()) and maker.op_type == "Floor":
+        return None
+    whole = b.sub(g.op("Floor", g.op("Relu", x)), g.op("Floor", g.op("Relu", b.mul(x, -1))))
+    return [b.cast(whole, result)]
 
 
 def _comparison_with_zero(g: Emitter, node: Request) -> list[Value] | None:
@@ -47,7 +90,8 @@ def _comparison_with_zero(g: Emitter, node: Request) -> list[Value] | None:
         return None
     x = node[0]
     number = x if x.element.is_floating_point() else g.build.cast(x, DataType.FLOAT)
-    return [g.op("Not", g.build.equal(number, 0))]
+    # Adding 0 turns -0, which a runtime may tell from 0, into 0.
+    return [g.op("Not", g.build.equal(g.build.add(number, 0), 0))]
 
 
 def _false_for_nan(g: Emitter, node: Request) -> list[Value] | None:
@@ -115,6 +159,10 @@ WORKAROUNDS: dict[str, list[tuple[str, Workaround]]] = {}
 for _fault, _op_types, _workaround in (
     ("integer_reciprocal", "Div", _negated_division),
     ("negative_indices", _INDEXING, _indices_from_front),
+    ("far_slice_start", "Slice", _starts_within),
+    ("integers_as_floats", "Cast Div", _truncated),
+    ("column_vectors", f"Add Div Equal Max Min Mod Mul Pow Sub Where {_ORDERING}", _at_one_rank),
+    ("shared_constants", "MatMul", _own_constants),
     ("cast_to_bool", "Cast", _comparison_with_zero),
     ("nan_order", _ORDERING, _false_for_nan),
     ("unstable_top_k", "TopK", _stable_top_k),

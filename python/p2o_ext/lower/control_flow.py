@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-import numpy as np
 from onnx_ir import DataType
 
 from p2o_ext._core import Unsupported
 from p2o_ext.graph import subgraphs
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
+from p2o_ext.lower import unrolling
 from p2o_ext.lower.bound import Bound, tensor, with_declared_rank
 from p2o_ext.lower.tensor_array import Packed, TensorArray, merge_types
 from p2o_ext.program import ArrayType, Block, Op, TensorType, Var
@@ -28,6 +29,8 @@ class _Learnt:
     varying: subgraphs.Varying = field(default_factory=dict)
     #: A tensor array's position -> the type of all that may be written to it.
     elements: dict[int, TensorType | None] = field(default_factory=dict)
+    #: Why it cannot be an ONNX If or Loop, once that is known.
+    obstacle: Unsupported | None = None
 
 
 class _Stale(Exception):
@@ -40,64 +43,111 @@ class ControlFlow:
         self._learnt: dict[Op, _Learnt] = {}
 
     def convert(self, op: Op, operands: list[Bound]) -> list[Bound]:
-        self._learnt.setdefault(op, _Learnt())
-        while True:
-            try:
-                with self._emitter.atomically():
-                    return (
-                        self._while(op, operands) if op.name == "while" else self._if(op, operands)
-                    )
-            except _Stale:
-                continue
-
-    def _if(self, op: Op, operands: list[Bound]) -> list[Bound]:
-        def side(taken: bool) -> list[Bound]:
-            if op.name == "select_input":
-                return [operands[1 + taken]]
-            return self._walk_block(op.blocks[not taken], ())
-
         if op.name == "select_input" and len(operands) != 3:
             raise Unsupported("it selects among more than two values")
-        condition = self._condition(operands[0])
-        if condition.known is not None:
-            return side(bool(condition.known))
-        results = self._emitter.branch(
-            condition, lambda: self._flatten(op, side(True)), lambda: self._flatten(op, side(False))
-        )
+        emitter, learnt = self._emitter, self._learnt.setdefault(op, _Learnt())
+        condition, is_loop = self._condition(operands[0]), op.name == "while"
+        taken = unrolling.decided(emitter, condition)
+        if taken is not None and not (is_loop and taken):
+            return operands[1:] if is_loop else self._side(op, operands, taken)
+        may_unroll = emitter.has_fault("varying_loop_shapes") or not emitter.has("Loop")
+        may_unroll = may_unroll and emitter.opset >= subgraphs.LOWEST_OPSET
+        is_optional = may_unroll if is_loop else emitter.padder is not None
+        while learnt.obstacle is None:
+            try:
+                with emitter.atomically():
+                    return (self._while if is_loop else self._if)(op, condition, operands)
+            except _Stale:
+                continue
+            except Unsupported as obstacle:
+                if not is_optional:
+                    raise
+                learnt.obstacle = obstacle
+        if not is_loop:
+            assert emitter.padder
+            side = partial(self._side, op, operands)
+            return unrolling.both_branches(
+                emitter.padder, condition, lambda taken: self._typed(op, side(taken))
+            )
+        try:
+            initial = self._typed(op, operands[1:])
+            return unrolling.unrolled(emitter, condition, initial, partial(self._trip, op))
+        except unrolling.NoBound as unbounded:
+            raise Unsupported(f"{learnt.obstacle}, and {unbounded}") from None
+
+    def _side(self, op: Op, operands: list[Bound], taken: bool) -> list[Bound]:
+        if op.name == "select_input":
+            return [operands[1 + taken]]
+        return self._walk_block(op.blocks[not taken], ())
+
+    def _trip(self, op: Op, variables: Sequence[Bound]) -> tuple[Value, list[Bound]]:
+        go_on, *following = self._walk_block(op.blocks[0], variables)
+        return self._condition(go_on), self._typed(op, following)
+
+    def _if(self, op: Op, condition: Value, operands: list[Bound]) -> list[Bound]:
+        shapes = set()
+
+        def branch(taken: bool) -> list[Value]:
+            tensors = self._flatten(op, self._side(op, operands, taken))
+            shapes.add(tuple(value.dims for value in tensors))
+            if self._emitter.padder and len(shapes) > 1:
+                raise Unsupported("its branches return different shapes")
+            return tensors
+
+        results = self._emitter.branch(condition, lambda: branch(True), lambda: branch(False))
         return self._unflatten(op, results)
 
-    def _while(self, op: Op, operands: list[Bound]) -> list[Bound]:
-        def body(iteration: Value, carried: list[Value]) -> list[Value]:
-            go_on, *following = self._walk_block(op.blocks[0], self._unflatten(op, carried))
-            return [self._condition(go_on), *self._flatten(op, following)]
+    def _while(self, op: Op, condition: Value, operands: list[Bound]) -> list[Bound]:
+        is_rigid = self._emitter.has_fault("varying_loop_shapes")
 
-        condition = self._condition(operands[0])
-        if condition.known is not None and not condition.known:
-            return operands[1:]
+        def body(iteration: Value, carried: list[Value]) -> list[Value]:
+            go_on, following = self._trip(op, self._unflatten(op, carried))
+            tensors = self._flatten(op, following)
+            if is_rigid:
+                self._require_same_shapes(carried, tensors)
+            return [go_on, *tensors]
+
+        if is_rigid and any(isinstance(var.type, ArrayType) for var in op.results):
+            raise Unsupported("it fills a list, which this target's Loop cannot")
         initial, varying = self._flatten(op, operands[1:]), self._learnt[op].varying
         results = subgraphs.emit_loop(self._emitter, None, condition, initial, body, varying)
         return self._unflatten(op, results)
 
+    def _require_same_shapes(self, before: Sequence[Value], after: Sequence[Value]) -> None:
+        for old, new in zip(before, after, strict=True):
+            if old.dims == new.dims:
+                continue
+            is_joined = (node := new.producer()) is not None and node.op_type == "Concat"
+            pairs = zip(old.dims or (), new.dims or (), strict=False)
+            if is_joined or new.padded or any(isinstance(a, int) and a != b for a, b in pairs):
+                raise Unsupported("its variables change shape, which this target's Loop forbids")
+            self._emitter.warn("its variables must keep their sizes from one trip to the next")
+
     def _condition(self, bound: Bound) -> Value:
-        flag = self._emitter.op("Cast", tensor(bound), to=int(DataType.BOOL))
-        return self._emitter.op("Reshape", flag, self._emitter.constant(np.zeros(0, np.int64)))
+        build = self._emitter.build
+        return build.reshape(build.cast(tensor(bound), DataType.BOOL), [])
 
     def _flatten(self, op: Op, bounds: Sequence[Bound]) -> list[Value]:
         """The tensors that stand for the op's results, or for its loop variables."""
         elements, before = self._learnt[op].elements, dict(self._learnt[op].elements)
         tensors = []
-        for position, (bound, var) in enumerate(zip(bounds, op.results, strict=True)):
-            if isinstance(var.type, ArrayType):
-                array = self._as_array(bound, var.type)
-                element = elements[position] = merge_types(elements.get(position), array.element)
-                data, *layout = array.packed().tensors
-                dtype = (element or var.type.element).dtype
-                tensors += [self._emitter.op("Cast", data, to=int(dtype)), *layout]
+        for position, bound in enumerate(self._typed(op, bounds)):
+            if isinstance(bound, TensorArray):
+                element = elements[position] = merge_types(elements.get(position), bound.element)
+                tensors += bound.packed_as(element).tensors
             else:
-                tensors.append(self._conformed(tensor(bound), var))
+                tensors.append(tensor(bound))
         if any(elements[position] != element for position, element in before.items()):
             raise _Stale
         return tensors
+
+    def _typed(self, op: Op, bounds: Sequence[Bound]) -> list[Bound]:
+        return [
+            self._as_array(bound, var.type)
+            if isinstance(var.type, ArrayType)
+            else self._conformed(tensor(bound), var)
+            for bound, var in zip(bounds, op.results, strict=True)
+        ]
 
     def _as_array(self, bound: Bound, declared: ArrayType) -> TensorArray:
         """A list that only one branch creates has a number as its placeholder in the other."""

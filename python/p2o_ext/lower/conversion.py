@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -13,13 +14,16 @@ from p2o_ext.finish.assemble import assemble
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import Bound, placeholder
-from p2o_ext.lower.ends import make_ends
+from p2o_ext.lower.ends import Ends, make_ends
+from p2o_ext.lower.padding import Padder
+from p2o_ext.lower.padding.outputs import as_outputs, count_name
 from p2o_ext.lower.walk import Walk
 from p2o_ext.options import Options
 from p2o_ext.program import TensorType, Var
 from p2o_ext.read.given import GivenModel
 from p2o_ext.results import Blocker, OpInfo, TensorInfo
 from p2o_ext.targets import resolve_target
+from p2o_ext.targets.cautions import cautions
 
 _DEFORM_CONV_NOTICE = (
     "The model uses ONNX DeformConv. onnxruntime has it from 1.25, OpenVINO has it, and TensorRT "
@@ -45,26 +49,18 @@ class Conversion:
 def convert(given: GivenModel, options: Options) -> Conversion:
     saved = given.saved
     body = saved.program.body
-    target = resolve_target(options.target, options.opset, list(options.without))
+    target = resolve_target(
+        options.target, options.opset, list(options.without), options.static_shapes
+    )
     emitter = Emitter(target, options.fold_constants)
+    emitter.padder = Padder(emitter) if target.static_shapes else None
     ends = make_ends(saved.program, options, emitter.symbols)
     with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
         walk = Walk(saved, emitter, given.rules, given.scratch, lambda: advance(1))
         results = walk.block(body, list(ends.inputs.values()))
 
-    blockers = list(walk.blockers.values())
-    outputs: dict[str, Value] = {}
-    own_nodes = set(emitter.nodes)
-    for name, result, var in zip(ends.output_names, results, body.yields, strict=True):
-        emitter.op_name, emitter.label = "fetch", name
-        try:
-            value = _tensor_of_known_rank(result)
-            is_own = value.producer() in own_nodes and value not in outputs.values()
-            outputs[name] = value if is_own else emitter.copy(value)
-        except Unsupported as error:
-            blockers.append(Blocker("fetch", name, str(error), None))
-            outputs[name] = _stand_in(emitter, var)
-
+    blockers = [*_input_blockers(emitter, ends), *walk.blockers.values()]
+    outputs = _outputs(emitter, ends, zip(results, body.yields, strict=True), blockers)
     model = assemble(emitter, ends.inputs, outputs, ends.axis_names)
     ops = _op_counts(walk)
     return Conversion(
@@ -77,10 +73,46 @@ def convert(given: GivenModel, options: Options) -> Conversion:
             *saved.notes,
             *ends.warnings,
             *dict.fromkeys(emitter.warnings),
+            *cautions(model.graph, target),
             *_warnings(model, ops, options),
         ),
         cause=walk.cause,
     )
+
+
+def _input_blockers(emitter: Emitter, ends: Ends) -> Iterator[Blocker]:
+    profile = emitter.target.profile
+    for name, value in ends.inputs.items():
+        if (dtype := value.element.numpy().name) in profile.no_inputs:
+            reason = f"{profile.name} takes no {dtype} input; save the model with another dtype"
+            yield Blocker("input", name, reason, None)
+
+
+def _outputs(
+    emitter: Emitter, ends: Ends, results: Iterable[tuple[Bound, Var]], blockers: list[Blocker]
+) -> dict[str, Value]:
+    """By name: the model's own, then the counts of those that are padded."""
+    own: dict[str, Value] = {}
+    counts: dict[str, Value] = {}
+    taken = {*ends.inputs, *ends.output_names}
+    for name, (result, var) in zip(ends.output_names, results, strict=True):
+        emitter.op_name, emitter.label = "fetch", name
+        try:
+            value, count = _tensor_of_known_rank(result), None
+            if emitter.padder and value.padded:
+                if count_name(name) in taken:
+                    raise Unsupported(
+                        f"its count needs the name {count_name(name)}, which is taken"
+                    )
+                value, count = as_outputs(emitter.padder, value, var)
+            is_new = value.producer() in emitter.nodes and value not in own.values()
+            own[name] = value if is_new else emitter.copy(value)
+            if count:
+                counts[count_name(name)] = emitter.copy(count)
+        except Unsupported as error:
+            blockers.append(Blocker("fetch", name, str(error), None))
+            own[name] = _stand_in(emitter, var)
+    return own | counts
 
 
 def _tensor_of_known_rank(result: Bound) -> Value:

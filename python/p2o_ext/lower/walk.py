@@ -17,7 +17,8 @@ from p2o_ext.graph.folding import MOST_ELEMENTS_IN_MEMORY
 from p2o_ext.graph.value import Value
 from p2o_ext.host.bridge import Host, UnknownOp
 from p2o_ext.lower import containers, control_flow
-from p2o_ext.lower.bound import Bound, placeholder, without_arrays
+from p2o_ext.lower.bound import Bound, Operand, placeholder, without_arrays
+from p2o_ext.lower.padding.rows import Rows
 from p2o_ext.lower.rule_builder import BrokenRule, apply_rule
 from p2o_ext.lower.rules import Rules
 from p2o_ext.lower.tensor_array import TensorArray
@@ -156,9 +157,16 @@ class Walk:
                     if rule is ladder[-1]:
                         raise
         if op.name in self._table:
-            results, rung = _core.lower(emitter, op.name, plain, op.attributes, used)
-            return results, ("table", rung)
+            return self._by_table(op, plain, used)
         return self._host.convert(op, plain, used), ("host", None)
+
+    def _by_table(
+        self, op: Op, operands: list[Operand], used: list[bool]
+    ) -> tuple[Sequence[Bound], Converter]:
+        rows = self._emitter.padder and Rows.of(self._emitter.padder, op.name, operands)
+        given = rows.operands if rows else operands
+        results, rung = _core.lower(self._emitter, op.name, given, op.attributes, used)
+        return list(map(rows.trimmed, results)) if rows else results, ("table", rung)
 
     def _blocker(self, op: Op, operands: list[Bound], error: Exception) -> Blocker:
         reason = str(error)

@@ -14,7 +14,9 @@ from p2o_ext.targets.target import Target
 __all__ = ["Target", "resolve_target"]
 
 
-def resolve_target(name: str | None, opset: int, without: Sequence[str]) -> Target:
+def resolve_target(
+    name: str | None, opset: int, without: Sequence[str], static_shapes: bool | None = None
+) -> Target:
     _check_op_types(without)
     profile = find_profile(name)
     if opset not in profile.opsets:
@@ -22,7 +24,9 @@ def resolve_target(name: str | None, opset: int, without: Sequence[str]) -> Targ
             f"{profile.name} cannot load opset {opset}: choose an opset from "
             f"{profile.opsets[0]} to {profile.opsets[-1]}."
         )
-    return Target(opset, profile, frozenset(without))
+    if static_shapes is None:
+        static_shapes = "data_dependent_shapes" in profile.faults
+    return Target(opset, profile, frozenset(without), static_shapes)
 
 
 def _check_op_types(op_types: Sequence[str]) -> None:

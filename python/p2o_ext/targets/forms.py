@@ -1,29 +1,109 @@
-"""Tell whether a node has one of the forms that a profile allows of its op."""
+"""The forms of an op that a profile can rule out."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import onnx_ir as ir
-
+from p2o_ext.graph.request import Request
+from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value
 
-#: "rank", "constant" or an attribute's name -> what is allowed. profile.py explains them.
-Forms = Mapping[str, Sequence[int | str]]
+#: A key of a profile's `only.<Op>` -> what is allowed. profile.py explains them.
+Allowed = Mapping[str, Sequence[int | str]]
 
 
-def unsupported_form(
-    forms: Forms, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr]
-) -> str | None:
-    for position, value in enumerate(inputs):
+class Form(NamedTuple):
+    description: str
+    holds: Callable[[Request], object]
+
+
+def _tensors(node: Request) -> Iterator[Value]:
+    return filter(None, (*node.inputs, *node.outputs))
+
+
+def _variables(node: Request) -> Iterator[Value]:
+    return (value for value in _tensors(node) if not value.is_constant)
+
+
+def _pads(node: Request) -> list[int]:
+    return list(node.attributes.get("pads", ()))
+
+
+def _has_uneven_pads(node: Request) -> bool:
+    pads = _pads(node)
+    return pads[: len(pads) // 2] != pads[len(pads) // 2 :]
+
+
+def _is_plain_volume(node: Request) -> bool:
+    is_dense = {node.attributes.get("group", 1), *node.attributes.get("dilations", ())} == {1}
+    return node[0].rank != 5 or (is_dense and not _has_uneven_pads(node))
+
+
+def _other_sizes_differ(node: Request) -> bool:
+    pairs = enumerate(zip(node[0].dims or (), node[1].dims or (), strict=False))
+    return any(ours != theirs for axis, (ours, theirs) in pairs if axis != node.axis(0))
+
+
+def _has_more_indices(node: Request) -> bool:
+    room, count = ((value.dims or ())[node.axis(0)] for value in (node[0], node[1]))
+    return room != count and not (isinstance(room, int) and isinstance(count, int) and count < room)
+
+
+def _steps(node: Request) -> list[int]:
+    return node.integers("steps", 4) or [1]
+
+
+def _scales_unevenly(node: Request) -> bool:
+    scales = node.optional(2)
+    return bool(scales and any(scale % 1 for scale in scales.elements() or ()))
+
+
+#: By the names that a profile's `never.<Op>` lists.
+FORMS = {
+    "unknown_sizes": Form(
+        "unknown sizes", lambda n: any(fixed(x.dims) is None for x in _tensors(n))
+    ),
+    "unknown_rank": Form("an unknown rank", lambda n: any(x.dims is None for x in _tensors(n))),
+    "subgraph": Form("its place inside an If or a Loop", lambda n: n.is_in_subgraph),
+    "empty": Form("an empty tensor", lambda n: any(0 in (x.dims or ()) for x in _variables(n))),
+    "scalar": Form("a 0-D tensor", lambda n: any(x.dims == () for x in _variables(n))),
+    "constant": Form("a constant input", lambda n: n[0].is_constant),
+    "several_axes": Form("several axes", lambda n: len(n.integers("axes", 1) or ()) > 1),
+    "uneven_pads": Form("uneven padding", _has_uneven_pads),
+    "counted_pads": Form(
+        "padding that counts", lambda n: any(_pads(n)) and n.attributes.get("count_include_pad")
+    ),
+    "padded_volume": Form("padding in 3-D", lambda n: n[0].rank == 5 and any(_pads(n))),
+    "irregular_volume": Form(
+        "groups, dilation or uneven padding in 3-D", lambda n: not _is_plain_volume(n)
+    ),
+    "other_sizes": Form("indices of another shape than its input", _other_sizes_differ),
+    "more_indices": Form("more indices than its input has entries", _has_more_indices),
+    "backward": Form("a negative step", lambda n: min(_steps(n)) < 0),
+    "fractional_scales": Form("a fractional scale", _scales_unevenly),
+    "lengths": Form("sequence lengths", lambda n: n.optional(4)),
+    "activations": Form("an activation other than tanh", lambda n: "activations" in n.attributes),
+    "inner_axis": Form("more axes than the last", lambda n: n.axis(-1) != n[0].rank - 1),
+}
+
+
+def unsupported_form(node: Request, allowed: Allowed, never: Sequence[str]) -> str | None:
+    for position, value in enumerate(node.inputs):
         if value is None:
             continue
         rank = None if value.dims is None else len(value.dims)
-        if position == 0 and "rank" in forms and rank not in forms["rank"]:
+        if position == 0 and "rank" in allowed and rank not in allowed["rank"]:
             return f"an input of rank {'unknown' if rank is None else rank}"
-        if position in forms.get("constant", ()) and value.known is None:
+        if position in allowed.get("constant", ()) and not value.is_constant:
             return f"input {position} computed at run time"
-    for attribute in attributes:
-        if attribute.name in forms and attribute.value not in forms[attribute.name]:
-            return f"{attribute.name}={attribute.value!r}"
-    return None
+    for name, value in node.attributes.items():
+        if name in allowed and value not in allowed[name]:
+            return f"{name}={value!r}"
+    if "most_k" in allowed:
+        [count] = (
+            node.integers("k", 1) or [0] if "k" not in node.attributes else [node.attributes["k"]]
+        )
+        if count > int(allowed["most_k"][0]):
+            return f"k={count}"
+    return next((FORMS[name].description for name in never if FORMS[name].holds(node)), None)

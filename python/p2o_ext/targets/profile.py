@@ -10,7 +10,11 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
     faults             names from faults.py; "name:Op" for one that touches only that op
     no_kernel.<dtype>  op types that it cannot run on that dtype; "Op<12" only below opset 12
     only.<Op>          the forms of an op that it runs: the `rank` of the first input, the positions
-                       of inputs that must be `constant`, and the allowed values of attributes
+                       of inputs that must be `constant`, the allowed values of attributes, and
+                       TopK's `most_k`
+    never.<Op>         forms that it does not run, by their names in forms.py; `any` is every op
+    no_inputs          dtypes that it takes no input of
+    afresh             true for a rewrite, which keeps nothing of the releases before it
 """
 
 from __future__ import annotations
@@ -28,7 +32,7 @@ from onnx_ir import DataType
 
 from p2o_ext.errors import OptionError, quoted
 from p2o_ext.options import HIGHEST_OPSET, LOWEST_OPSET
-from p2o_ext.targets.forms import Forms
+from p2o_ext.targets.forms import Allowed
 from p2o_ext.targets.tunings import TUNINGS, Tuning
 
 Release = Mapping[str, Any]
@@ -48,7 +52,10 @@ class Profile:
     faults: frozenset[str]
     #: An op and a dtype -> the lowest opset at which there is a kernel. Absent: at any.
     kernel_from: Mapping[tuple[str, DataType], int]
-    only: Mapping[str, Forms]
+    only: Mapping[str, Allowed]
+    never: Mapping[str, Sequence[str]]
+    #: The dtypes that a model's inputs may not have.
+    no_inputs: frozenset[str]
 
 
 def runtimes() -> list[str]:
@@ -91,9 +98,11 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
     lacks: set[str] = set()
     faults: set[str] = set()
     kernel_from: dict[tuple[str, DataType], int] = {}
-    only: dict[str, Forms] = {}
+    only: dict[str, Allowed] = {}
+    never: dict[str, list[str]] = {}
     latest: dict[str, Any] = {"opsets": (LOWEST_OPSET, HIGHEST_OPSET), "tuning": "cpu"}
-    for release in (_read("baseline.toml"), *releases):
+    fresh = max((i for i, release in enumerate(releases) if release.get("afresh")), default=0)
+    for release in (_read("baseline.toml"), *releases[fresh:]):
         lacks.update(release.get("lacks", "").split())
         lacks.difference_update(release.get("gains", "").split())
         faults.update(release.get("faults", "").split())
@@ -101,6 +110,7 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
             for op, _, opset in (entry.partition("<") for entry in ops.split()):
                 kernel_from[op, DataType.from_numpy(np.dtype(dtype))] = int(opset or _NEVER)
         only.update(release.get("only", {}))
+        never.update({op: names.split() for op, names in release.get("never", {}).items()})
         latest.update(release)
     lowest, highest = latest["opsets"]
     return Profile(
@@ -112,6 +122,8 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
         frozenset(faults),
         kernel_from,
         only,
+        never,
+        frozenset(latest.get("no_inputs", "").split()),
     )
 
 

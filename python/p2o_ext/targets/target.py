@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
 
 from p2o_ext.graph import inference
-from p2o_ext.graph.value import Value
+from p2o_ext.graph.data_shapes import shape_depends_on_data
+from p2o_ext.graph.request import Request
 from p2o_ext.targets.faults import FAULTS
 from p2o_ext.targets.forms import unsupported_form
 from p2o_ext.targets.profile import Profile
@@ -21,6 +21,7 @@ class Target:
     profile: Profile
     #: The ONNX op types that the user has ruled out.
     without: frozenset[str] = frozenset()
+    static_shapes: bool = False
 
     @property
     def tuning(self) -> Tuning:
@@ -44,13 +45,13 @@ class Target:
     def has_fault(self, fault: str, op_type: str = "") -> bool:
         if fault not in FAULTS:
             raise KeyError(fault)
+        if self.static_shapes and fault == "varying_loop_shapes":
+            return True
         return not self.profile.faults.isdisjoint((fault, f"{fault}:{op_type}"))
 
-    def refusal(
-        self, op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr]
-    ) -> str | None:
+    def refusal(self, node: Request) -> str | None:
         """Why the graph may not contain such a standard node, if it may not."""
-        name = self.profile.name
+        name, op_type, inputs = self.profile.name, node.op_type, node.inputs
         if op_type in self.without:
             return f"it needs ONNX {op_type}, which `without` rules out"
         if op_type in self.profile.lacks:
@@ -64,7 +65,11 @@ class Target:
                 f"it needs ONNX {op_type} for {dtype}, which {name} lacks at opset {self.opset}; "
                 f"cast its operand to {wider}"
             )
-        form = unsupported_form(self.profile.only.get(op_type, {}), inputs, attributes)
+        is_forbidden = self.has_fault("data_dependent_shapes") and not self.static_shapes
+        if is_forbidden and shape_depends_on_data(op_type, inputs, lambda value: value.varies):
+            return f"its shape depends on the data, which {name} forbids; pass static_shapes=True"
+        never = [*self.profile.never.get(op_type, ()), *self.profile.never.get("any", ())]
+        form = unsupported_form(node, self.profile.only.get(op_type, {}), never)
         return form and f"it needs ONNX {op_type} with {form}, which {name} lacks"
 
     def _has_kernel(self, op_type: str, dtype: ir.DataType) -> bool:

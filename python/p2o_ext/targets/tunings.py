@@ -32,6 +32,8 @@ class Tuning:
     greedy_block: int
     matrix_block: int
     polygon_pairs: int
+    #: How many candidates, of all classes, an NMS of fixed shapes ranks and compares at a time.
+    ranked_block: int
 
 
 CPU = Tuning(
@@ -49,10 +51,11 @@ CPU = Tuning(
     greedy_block=128,
     matrix_block=64,
     polygon_pairs=2048,
+    ranked_block=256,
 )
 
 #: An engine's builder takes time for each node, and each trip of a loop waits for the host.
-GPU = replace(CPU, in_one_piece=True, greedy_block=512, matrix_block=512)
+GPU = replace(CPU, in_one_piece=True, ranked_block=1024)
 NPU = replace(CPU, in_one_piece=True)
 
 TUNINGS = {"cpu": CPU, "gpu": GPU, "npu": NPU}

@@ -1,0 +1,79 @@
+"""Warn of the faults of a target that a finished graph may meet, and that it cannot avoid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import onnx_ir as ir
+
+from p2o_ext.graph.data_shapes import shape_depends_on_data
+from p2o_ext.graph.sizes import fixed
+from p2o_ext.graph.value import Value
+from p2o_ext.targets.target import Target
+
+_EXACT_IN_FLOAT32 = 2**24
+
+
+def cautions(graph: ir.Graph, target: Target) -> Iterator[str]:
+    name, nodes = target.profile.name, list(graph.all_nodes())
+
+    def touched(fault: str, applies: Callable[[ir.Node], object]) -> str:
+        found = {n.op_type for n in nodes if target.has_fault(fault, n.op_type) and applies(n)}
+        return ", ".join(sorted(found))
+
+    open_inputs = [value.name for value in graph.inputs if _has_unknown_size(value)]
+    if open_inputs and target.has_fault("fixed_inputs"):
+        yield (
+            f"{name} needs fixed sizes, and those of {', '.join(map(str, open_inputs))} are not. "
+            "The file has been fitted to it only in part: give them with input_shapes."
+        )
+    if target.has_fault("half_precision"):
+        yield f"{name} computes in float16, which has three digits and ends at 65,504."
+    if target.has_fault("narrow_numbers") and (
+        any(
+            value.dtype and value.dtype.is_integer() and value.dtype.bitwidth >= 32
+            for value in graph.inputs
+        )
+        or any(map(_has_wide_numbers, nodes))
+    ):
+        yield (
+            f"{name} computes in 32 bits: float64 is rounded to float32, and integers past 2^24 "
+            "may be."
+        )
+    if ops := touched("nan_blind", _reads_floats):
+        yield f"If the data hold NaN or infinities, {name} may differ from Paddle in ONNX {ops}."
+    if ops := touched("empty_blind", lambda node: _has_unknown_size(node.inputs[0])):
+        yield f"If a tensor is empty at run time, {name} may fail or err in ONNX {ops}."
+    if touched("rounded_remainder", _reads_floats):
+        yield f"{name} rounds the quotient in a remainder of floats, which matters near a multiple."
+    if not target.static_shapes and (ops := touched("slow_data_dependent_shapes", _has_data_shape)):
+        yield (
+            f"The graph has shapes that depend on the data, from ONNX {ops}. {name} waits for the "
+            "GPU at each, and cannot build them all. static_shapes=True (--static-shapes) pads them."
+        )
+
+
+def _operands(node: ir.Node) -> list[Value | None]:
+    return [value if isinstance(value, Value) else None for value in node.inputs]
+
+
+def _has_unknown_size(value: ir.Value | None) -> bool:
+    return isinstance(value, Value) and fixed(value.dims) is None
+
+
+def _reads_floats(node: ir.Node) -> bool:
+    return any(value and value.element.is_floating_point() for value in _operands(node))
+
+
+def _has_data_shape(node: ir.Node) -> bool:
+    return shape_depends_on_data(node.op_type, _operands(node), lambda value: value.varies)
+
+
+def _has_wide_numbers(node: ir.Node) -> bool:
+    """A Slice's bounds are no data."""
+    if any(value.dtype == ir.DataType.DOUBLE for value in (*node.outputs, *node.inputs) if value):
+        return True
+    known = [value.known for value in _operands(node) if value and value.known is not None]
+    integers = (array for array in known if array.dtype.kind == "i" and node.op_type != "Slice")
+    return any((np.abs(array, dtype=np.float64) > _EXACT_IN_FLOAT32).any() for array in integers)
