@@ -14,7 +14,11 @@ class PsroiPool final : public BinPooling {
       const Value bin = ExactShare(Coordinate(size, axis), bins),
                   number = Iota(g, bins, x_.dtype());
       const Value offset = Coordinate(start, axis);
-      return Spans{Floor(number * bin + offset), Ceil((number + 1) * bin + offset)};
+      // The products are not negative. Relu only makes the runtime round them, as Paddle does.
+      const auto edge = [&](const Value& product) {
+        return (g.HasFault("fused_products") ? Relu(product) : product) + offset;
+      };
+      return Spans{Floor(edge(number * bin)), Ceil(edge((number + 1) * bin))};
     };
     const Dim bins = Dim(height_) * width_;
     Require(channels_ > 0 && (!x_.dim(1).known() || x_.dim(1).Is((bins * channels_).number())),

@@ -24,9 +24,10 @@ def resolve_target(
             f"{profile.name} cannot load opset {opset}: choose an opset from "
             f"{profile.opsets[0]} to {profile.opsets[-1]}."
         )
-    if static_shapes is None:
-        static_shapes = "data_dependent_shapes" in profile.faults
-    return Target(opset, profile, frozenset(without), static_shapes)
+    if static_shapes is not None:
+        return Target(opset, profile, frozenset(without), static_shapes)
+    needed = "data_dependent_shapes" in profile.faults
+    return Target(opset, profile, frozenset(without), needed, "sizes_from_inputs" in profile.faults)
 
 
 def _check_op_types(op_types: Sequence[str]) -> None:

@@ -30,6 +30,8 @@ FAULTS = {
     "negative_indices": "It does not count a negative index from the back.",
     "cast_to_bool": "A Cast to bool gives other numbers than 0 and 1.",
     "inexact_division": "It divides by a constant by multiplying with its reciprocal.",
+    "fused_products": "It computes a * b + c with one rounding.",
+    "sizes_from_inputs": "A size may depend on the data only if it comes out of a kernel like TopK.",
     "nan_order": "Greater and Less may be true of NaN.",
     "empty_split": "An empty output of Split crashes it.",
     "data_dependent_shapes": "No shape may depend on the contents of the inputs.",

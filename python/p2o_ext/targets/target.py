@@ -22,6 +22,8 @@ class Target:
     #: The ONNX op types that the user has ruled out.
     without: frozenset[str] = frozenset()
     static_shapes: bool = False
+    #: With static shapes: whether a size that has no bound may stay as it is.
+    open_sizes: bool = False
 
     @property
     def tuning(self) -> Tuning:

@@ -85,20 +85,33 @@ class Padding:
             raise Unsupported("the rank of its result is known only at run time")
         return [self.b.gather(sizes, self.size(i), 0) for i in range(math.prod(shape))]
 
-    def axis_of_length(self, length: Value, most: float = math.inf) -> Axis:
-        """The axis that a size makes. The caller may know that it is at `most` so large."""
+    def axis_of_length(self, length: Value) -> Axis:
         length = self.size(length)
         if not self.varies(length):
             return Axis(length)
-        if math.isfinite(most := min(most, self.interval(length)[1])):
+        if math.isfinite(most := self.interval(length)[1]):
             return Axis(self.size(max(int(most), 0)), length)
         bound = self._bounds.get(str(length.sizes[0])) if length.sizes else None
-        if bound is None or not self.g.is_in_reach(bound):
+        if bound is not None and self.g.is_in_reach(bound):
+            return Axis(bound, length)
+        if not self.g.target.open_sizes:
             raise Unsupported(
                 "with static_shapes, the size of its result needs a bound, and it has none: it "
                 "follows from the numbers in an input, or from sizes that input_shapes leaves open"
             )
-        return Axis(bound, length)
+        return Axis(self._as_open_size(length))
+
+    def _as_open_size(self, length: Value) -> Value:
+        """Through a kernel, after which the runtime takes it for a size to wait for."""
+        self.g.warn(
+            "the size of its result has no bound, so it is not padded: it follows from the data, "
+            "and the runtime learns it while it runs"
+        )
+        as_float = self.b.cast(length, DataType.FLOAT)
+        passed, _ = self.g.ops("TopK", [as_float, self.size(1)], {"axis": 0}, 2)
+        size = self.b.cast(passed, DataType.INT64)
+        size.varies = False
+        return size
 
     def axes(self, value: Value) -> list[Axis]:
         padded = counts(value)
