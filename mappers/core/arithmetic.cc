@@ -56,9 +56,9 @@ Value operator*(const Value& a, const Operand& b) { return Binary("Mul", a, b); 
 Value operator/(const Value& a, const Operand& b) { return Binary("Div", a, b); }
 Value operator-(double a, const Value& b) { return Operand(a).Like(b) - b; }
 Value operator/(double a, const Value& b) { return Operand(a).Like(b) / b; }
-Value operator-(const Value& x) { return x.graph().Has("Neg") ? Unary("Neg", x) : x * -1; }
+Value operator-(const Value& x) { return Unary("Neg", x); }
 
-// Always spelled as Greater: MNN gets float Less wrong for some negative numbers.
+// One spelling for both orders lets equal comparisons be shared. Greater is the better supported.
 Value Less(const Value& a, const Operand& b) { return Greater(b.Like(a), a); }
 
 Value Greater(const Value& a, const Operand& b) {
@@ -88,16 +88,9 @@ Value Equal(const Value& a, const Operand& b) {
   return And(Not(Or(Less(a, other), Greater(a, other))), And(is_number(a), is_number(other)));
 }
 
-Value And(const Value& a, const Value& b) {
-  if (a.graph().Has("And")) return Binary("And", a, b);
-  return Greater(Cast(a, DType::kFloat32) * Cast(b, DType::kFloat32), 0);
-}
-
+Value And(const Value& a, const Value& b) { return Binary("And", a, b); }
 Value Or(const Value& a, const Value& b) { return Binary("Or", a, b); }
-
-Value Not(const Value& x) {
-  return x.graph().Has("Not") ? Unary("Not", x) : Equal(Cast(x, DType::kInt32), 0);
-}
+Value Not(const Value& x) { return Unary("Not", x); }
 
 Value Where(const Value& condition, const Value& then, const Operand& otherwise) {
   Graph& g = then.graph();
@@ -124,10 +117,10 @@ Value Cast(const Value& x, DType dtype) {
   return x.dtype() == dtype ? x : x.graph().Op("Cast", {x}, {{"to", static_cast<int>(dtype)}});
 }
 
-Value Abs(const Value& x) { return x.graph().Has("Abs") ? Unary("Abs", x) : Maximum(x, -x); }
+Value Abs(const Value& x) { return Unary("Abs", x); }
 Value Relu(const Value& x) { return IsFloat(x.dtype()) ? Unary("Relu", x) : Maximum(x, 0); }
 Value Floor(const Value& x) { return Unary("Floor", x); }
-Value Ceil(const Value& x) { return x.graph().Has("Ceil") ? Unary("Ceil", x) : -Floor(-x); }
+Value Ceil(const Value& x) { return Unary("Ceil", x); }
 Value Sqrt(const Value& x) { return Unary("Sqrt", x); }
 Value Exp(const Value& x) { return Unary("Exp", x); }
 Value Log(const Value& x) { return Unary("Log", x); }

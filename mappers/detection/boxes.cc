@@ -47,9 +47,11 @@ Value Area(const Value& boxes, Units units) {
 }
 
 Value ExactShare(const Value& x, int64_t count) {
-  // A divisor that looks variable is not replaced by its reciprocal.
-  if (x.graph().HasFault("inexact_division")) return x / (Floor(Clamp(x, 0, 0.5)) + count);
-  return x / count;
+  if (!x.graph().HasFault("inexact_division")) return x / count;
+  // The quotient's leading bits times `count` are exact. The error in the rest is too small to
+  // tell.
+  const Value leading = Floor(x / count * 4096) / 4096;
+  return leading + (x - leading * count) / count;
 }
 
 Value CellPositions(Graph& g, const Dim& height, const Dim& width) {

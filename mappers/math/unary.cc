@@ -75,7 +75,7 @@ P2O_FORMULA(Sign, Unary, OfX({"sign"})) {
 
 P2O_FORMULA(ToWhole, Unary, OfX({"floor", "ceil", "trunc"})) {
   if (!IsFloat(x_.dtype())) return x_;
-  if (op_name() == "trunc") return Floor(Relu(x_)) - Floor(Relu(-x_));
+  if (op_name() == "trunc") return Where(Less(x_, 0), Ceil(x_), Floor(x_));
   return op_name() == "floor" ? Floor(x_) : Ceil(x_);
 }
 

@@ -19,7 +19,8 @@ Reduction ReductionOf(Combine combine) {
 }
 
 bool IsNative(const Graph& g, Combine combine) {
-  return combine == Combine::kAssign || g.opset() >= ReductionOf(combine).lowest_opset;
+  if (combine == Combine::kAssign) return true;
+  return g.opset() >= ReductionOf(combine).lowest_opset && !g.HasFault("no_scatter_reduction");
 }
 
 Value ForReducing(const Value& x) { return AsNumber(Widened(x)); }
@@ -33,10 +34,10 @@ Value ScanRuns(const Value& rows, const Value& updates, const Reduction& reducti
     const Value earlier = Maximum(own - reach, 0);
     const Value in_run = And(GreaterOrEqual(own, reach), Equal(Gather(rows, earlier), rows));
     const Value merged = reduction.apply(totals, Gather(totals, earlier));
-    return {Greater(NonZero(in_run).dim(1).Scalar(g), 0), reach * 2,
+    return {Greater(Reduce("ReduceSum", Cast(in_run, DType::kInt32), {0}), 0), reach * 2,
             Where(AlongAxis(in_run, 0, totals.rank()), merged, totals)};
   };
-  return g.Loop({}, g.Scalar(DType::kBool, 1), {g.Scalar(DType::kInt64, 1), updates}, pass)[1];
+  return g.Loop(g.Scalar(DType::kInt64, 64), {}, {g.Scalar(DType::kInt64, 1), updates}, pass)[1];
 }
 
 // Without a reducing scatter: sort the updates by row, and write each row's total once.

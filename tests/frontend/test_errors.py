@@ -81,7 +81,7 @@ def test_an_op_without_a_rule_goes_to_the_host_with_a_warning(op_case, rng, monk
         ({"opset": 11.0}, "whole number"),
         ({"fp16": "False"}, "True or False"),
         ({"clamp_inf": float("inf")}, "positive finite"),
-        ({"input_shapes": {"x0": [0]}}, "positive whole number"),
+        ({"input_shapes": {"x0": [-2]}}, "positive whole number"),
         ({"input_names": "image"}, "list of names"),
         ({"input_spec": []}, "is for a paddle.nn.Layer"),
         ({"params_file": 3}, "must be a path"),

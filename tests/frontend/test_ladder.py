@@ -72,7 +72,7 @@ def test_a_detour_is_taken_only_for_a_target_with_the_fault(
     case = op_case(lambda *both: [graph(*both), *map(paddle.abs, both)], feed, dynamic="all")
     wary = case.export(18)
 
-    monkeypatch.setattr(Target, "has_fault", lambda self, fault: False)
+    monkeypatch.setattr(Target, "has_fault", lambda self, fault, op="": False)
     direct = case.export(18)
 
     assert set(direct.onnx_ops) == {"Abs", *plain} != set(wary.onnx_ops)

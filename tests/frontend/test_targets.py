@@ -7,7 +7,13 @@ import pytest
 import p2o_ext
 from onnxbase import DATA, assert_matches_saved_results, normal, onnx_ops, uniform
 from p2o_ext.targets import resolve_target
+from p2o_ext.targets.faults import FAULTS
+from p2o_ext.targets.forms import FORMS
 from p2o_ext.targets.profile import find_profile, releases_of, runtimes
+
+KEYS = set(
+    "afresh faults gains lacks never no_inputs no_kernel only opsets since slow tuning".split()
+)
 
 
 @pytest.mark.parametrize(
@@ -51,11 +57,16 @@ def test_the_profiles_name_only_real_ops_in_rising_versions():
         assert versions == sorted(set(versions))
         lacking = set()
         for release in releases:
-            assert set(release) <= {"since", "opsets", "lacks", "gains", "slow", "only"}
+            assert set(release) <= KEYS
             assert set(release.get("gains", "").split()) <= lacking
             profile = find_profile(f"{runtime}-{release['since']}")
             lacking = profile.lacks
             assert all(map(onnx.defs.has, {*profile.lacks, *profile.slow, *profile.only}))
+            assert all(
+                map(onnx.defs.has, {*profile.never, *dict(list(profile.kernel_from))} - {"any"})
+            )
+            assert {form for forms in profile.never.values() for form in forms} <= set(FORMS)
+            assert {fault.partition(":")[0] for fault in profile.faults} <= set(FAULTS)
 
 
 def test_the_installed_onnxruntime_has_what_its_profile_says():

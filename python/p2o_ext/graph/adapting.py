@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,14 @@ class Adapter:
     @property
     def routes(self) -> frozenset[object]:
         return frozenset(self._under_way)
+
+    @contextmanager
+    def never_respelling(self, op_type: str) -> Iterator[None]:
+        self._under_way.add(RESPELLINGS.get(op_type))
+        try:
+            yield
+        finally:
+            self._under_way.remove(RESPELLINGS.get(op_type))
 
     def adapted(self, node: Request, is_refused: bool) -> Sequence[Value] | None:
         """The node's results by another route, or None if it is to be taken as it is."""

@@ -280,6 +280,16 @@ class Emitter:
             raise
 
     @contextmanager
+    def verbatim(self, op_type: str) -> Iterator[None]:
+        """For a user's node. Its ladder, and no respelling, says what to do without that op."""
+        target, self.target = self.target, self.target.without_assumed_gaps()
+        try:
+            with self._adapter.never_respelling(op_type):
+                yield
+        finally:
+            self.target = target
+
+    @contextmanager
     def subgraph(self) -> Iterator[None]:
         self._scopes.append(_Scope())
         try:

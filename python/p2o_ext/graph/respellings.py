@@ -49,8 +49,11 @@ def _size(g: Emitter, node: Request) -> Value:
     return g.build.reshape(reduce(g.build.mul, _sizes(g, node[0])), [])
 
 
-def _reshape_to_result(g: Emitter, node: Request) -> Value:
-    return g.build.reshape(node[0], _known(fixed(node.outputs[0].dims)))
+def _unsqueeze(g: Emitter, node: Request) -> Value:
+    if (shape := fixed(node.outputs[0].dims)) is not None:
+        return g.build.reshape(node[0], shape)
+    axes = sorted(axis % node.outputs[0].rank for axis in _known(node.integers("axes", 1)))
+    return reduce(lambda x, axis: g.build.unsqueeze(x, [axis]), axes, node[0])
 
 
 def _known(numbers: Sequence[int] | None) -> Sequence[int]:
@@ -263,6 +266,6 @@ RESPELLINGS: dict[str, Respelling] = {
     "Split": _split_by_slices,
     "Sum": lambda g, n: reduce(g.build.add, filter(None, n.inputs)),
     "TopK": _top_k_in_rounds,
-    "Unsqueeze": _reshape_to_result,
+    "Unsqueeze": _unsqueeze,
     "Xor": lambda g, n: g.build.equal(_count_of_true(g, n), 1),
 }

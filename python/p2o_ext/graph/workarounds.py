@@ -52,14 +52,12 @@ def _starts_within(g: Emitter, node: Request) -> Sequence[Value] | None:
 
 
 def _at_one_rank(g: Emitter, node: Request) -> Sequence[Value] | None:
-    rank = node.outputs[0].rank
-    raised = [
-        x
-        if x is None or (x.is_constant and not x.rank)
-        else g.build.unsqueeze(x, range(rank - x.rank))
-        for x in node.inputs
-    ]
-    return None if raised == list(node.inputs) else g.emit(replace(node, inputs=raised))
+    b, rank = g.build, node.outputs[0].rank
+    if rank == 0 or not any(x and x.varies for x in node.inputs):
+        return None
+    wide = max(rank, 2)
+    raised = [x and b.unsqueeze(x, range(wide - x.rank)) for x in node.inputs]
+    return [b.squeeze(g.emit(replace(node, inputs=raised))[0], range(wide - rank))]
 
 
 def _own_constants(g: Emitter, node: Request) -> Sequence[Value]:

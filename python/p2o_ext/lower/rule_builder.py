@@ -103,7 +103,8 @@ class Builder:
         values = [self._input(type if is_standard else "", inputs, i) for i in range(len(inputs))]
         plain = {name: _plain(value) for name, value in attributes.items() if value is not None}
         if is_standard:
-            made = self._emitter.ops(type, values, plain, outputs)
+            with self._emitter.verbatim(type):
+                made = self._emitter.ops(type, values, plain, outputs)
         else:
             made = [self._custom_output(index, values) for index in range(outputs)]
             typed = [

@@ -26,6 +26,11 @@ def _variables(node: Request) -> Iterator[Value]:
     return (value for value in _tensors(node) if not value.is_constant)
 
 
+def _has_scalar_data(node: Request) -> bool:
+    data = [value for value in node.inputs if value and value.varies]
+    return bool(data) and any(value.dims == () for value in (*data, *node.outputs))
+
+
 def _pads(node: Request) -> list[int]:
     return list(node.attributes.get("pads", ()))
 
@@ -67,7 +72,7 @@ FORMS = {
     "unknown_rank": Form("an unknown rank", lambda n: any(x.dims is None for x in _tensors(n))),
     "subgraph": Form("its place inside an If or a Loop", lambda n: n.is_in_subgraph),
     "empty": Form("an empty tensor", lambda n: any(0 in (x.dims or ()) for x in _variables(n))),
-    "scalar": Form("a 0-D tensor", lambda n: any(x.dims == () for x in _variables(n))),
+    "scalar": Form("a 0-D tensor", _has_scalar_data),
     "constant": Form("a constant input", lambda n: n[0].is_constant),
     "several_axes": Form("several axes", lambda n: len(n.integers("axes", 1) or ()) > 1),
     "uneven_pads": Form("uneven padding", _has_uneven_pads),

@@ -72,11 +72,12 @@ def releases_of(runtime: str) -> list[Release]:
     return list(_read(f"profiles/{runtime}.toml")["release"])
 
 
+@functools.lru_cache(maxsize=64)
 def find_profile(name: str | None) -> Profile:
     """`name` is a runtime, with or without "-" and a version. Without, the newest is meant."""
     if name is None:
         return _merged("onnxruntime", [])
-    parts = _NAME.fullmatch(name.lower())
+    parts = _NAME.fullmatch(str(name).lower())
     if not parts or parts[1] not in runtimes():
         raise OptionError(
             f"target {quoted(name)} is not known. Choose from {', '.join(runtimes())}; "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -11,7 +11,7 @@ from p2o_ext.graph.data_shapes import shape_depends_on_data
 from p2o_ext.graph.request import Request
 from p2o_ext.targets.faults import FAULTS
 from p2o_ext.targets.forms import unsupported_form
-from p2o_ext.targets.profile import Profile
+from p2o_ext.targets.profile import Profile, find_profile
 from p2o_ext.targets.tunings import Tuning
 
 
@@ -28,6 +28,11 @@ class Target:
     @property
     def tuning(self) -> Tuning:
         return self.profile.tuning
+
+    def without_assumed_gaps(self) -> Target:
+        """The baseline lists kernels that only some releases of onnxruntime lack."""
+        own = self.profile.kernel_from.items() - find_profile(None).kernel_from.items()
+        return replace(self, profile=replace(self.profile, kernel_from=dict(own)))
 
     def rules_out(self, op_type: str) -> bool:
         return op_type in self.without or op_type in self.profile.lacks
