@@ -24,7 +24,7 @@ P2O_FORMULA(RoundHalvesAway, Mapper,
 P2O_FORMULA(ExclusiveHardShrink, Mapper,
             Signature({"hardshrink_exclusive"}, {"x"}, {"out"}, "Paddle 2's hardshrink")) {
   const Value x = Input("x");
-  return Where(Greater(Abs(x), Attr<double>("threshold")), x, 0);
+  return x * Cast(Greater(Abs(x), Attr<double>("threshold")), x.dtype());
 }
 
 P2O_FORMULA(NearlyEqual, Mapper,

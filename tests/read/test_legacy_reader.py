@@ -170,6 +170,20 @@ def test_the_variables_of_a_loops_body_are_new_in_each_round_and_hide_outer_ones
     assert_same(got, [X, np.int64([1]), np.int64([3])])
 
 
+def test_an_input_that_a_loop_assigns_to_is_declared_with_a_later_shape(tmp_path):
+    file = File()
+    file.top.declare("x", [2, 3])
+    body = counting_loop(file)
+    body.declare("longer", [2, 3])
+    body.op("concat", {"X": "x x"}, {"Out": "longer"})
+    body.op("assign", {"X": "longer"}, {"Out": "x"})
+
+    got, exported = run(file.save(tmp_path, "x n", "x"), x=X, n=np.int64([2]))
+
+    assert_same(got, [np.tile(X, (4, 1))])
+    assert "assigns to its input 'x'" in exported.warnings[0]
+
+
 @pytest.mark.parametrize("apart", [False, True])
 def test_the_pieces_of_a_cond_whether_or_not_other_ops_lie_between(tmp_path, apart):
     file = File()

@@ -39,8 +39,17 @@ def read(path: Path, slot_order: SlotOrder) -> LegacyModel:
 
     builder = Builder(stored.version)
     body = builder.block
+    reassigned = {v for op in stored.ops if op.body or op.type == "assign" for v in op.writes}
     for variable in inputs:
-        builder.held[variable] = builder.value(_input_type(path, variable), variable.name)
+        declared = _input_type(path, variable)
+        if variable in reassigned:
+            declared = TensorType(declared.dtype, (None,) * len(declared.shape))
+            builder.notes.append(
+                f"The model assigns to its input {quoted(variable.name)}, so the file declares the "
+                "shape of a later value. The export leaves its sizes free; fix them with "
+                "input_shapes."
+            )
+        builder.held[variable] = builder.value(declared, variable.name)
         body.arguments.append(builder.held[variable])
     ops = [op for op in stored.ops if op.type not in ("feed", "fetch")]
     BlockReader(builder, slot_order).add_ops(ops)
