@@ -122,5 +122,14 @@ P2O_FORMULA(AddN, Mapper, Signature({"add_n"}, {"terms"}, {"out"}).InFloat32()) 
   return total;
 }
 
+P2O_FORMULA(Heaviside, Binary, OfXY({"heaviside"})) {
+  return AsInput(Where(Equal(x_, 0), y_, Cast(Not(Less(x_, 0)), x_.dtype())));
+}
+
+P2O_FORMULA(CopySign, Binary, OfXY({"copysign"}, "a NaN counts as positive").InFloat32()) {
+  const Value is_negative = Less(IsFloat(y_.dtype()) ? y_ + 1 / y_ : y_, 0);  // True of -0 too.
+  return AsInput(Abs(x_) * (1 - Cast(is_negative, x_.dtype()) * 2));
+}
+
 }  // namespace
 }  // namespace p2o

@@ -12,24 +12,15 @@ class Logic : public Mapper {
     return g.Op(type, {Cast(x_, DType::kBool), Cast(Input("y"), DType::kBool)});
   }
 
-  Value OnBits(const char* for_flags, const char* for_integers) const {
-    return x_.dtype() == DType::kBool ? OnFlags(for_flags) : g.Op(for_integers, {x_, Input("y")});
-  }
-
   const Value x_ = Input("x");
 };
 
 #define P2O_LOGICAL(Class, op) P2O_FORMULA(Class, Logic, Signature({op}, {"x", "y"}, {"out"}))
-#define P2O_BITWISE(Class, op) \
-  P2O_FORMULA(Class, Logic, Signature({op}, {"x", "y"}, {"out"}, "integers need opset 18"))
 
 P2O_LOGICAL(LogicalAnd, "logical_and") { return OnFlags("And"); }
 P2O_LOGICAL(LogicalOr, "logical_or") { return OnFlags("Or"); }
 P2O_LOGICAL(LogicalXor, "logical_xor") { return OnFlags("Xor"); }
 P2O_LOGICAL(LogicalNot, "logical_not") { return Not(Cast(x_, DType::kBool)); }
-P2O_BITWISE(BitwiseAnd, "bitwise_and") { return OnBits("And", "BitwiseAnd"); }
-P2O_BITWISE(BitwiseOr, "bitwise_or") { return OnBits("Or", "BitwiseOr"); }
-P2O_BITWISE(BitwiseXor, "bitwise_xor") { return OnBits("Xor", "BitwiseXor"); }
 
 P2O_FORMULA(BitwiseNot, Logic, Signature({"bitwise_not"}, {"x"}, {"out"})) {
   if (x_.dtype() == DType::kBool) return Not(x_);

@@ -1,3 +1,4 @@
+#include "core/delegate.h"
 #include "math/formula.h"
 #include "math/precision.h"
 #include "math/reduction.h"
@@ -152,6 +153,22 @@ class FrobeniusNorm final : public Reduction {
   }
 };
 P2O_MAPPER(FrobeniusNorm, Reducing({"frobenius_norm"}));
+
+P2O_FORMULA(SumToShape, Mapper, Signature({"reduce_as"}, {"x", "target"}, {"out"}).InFloat32()) {
+  const Value x = Input("x"), target = Input("target");
+  const int64_t extra = x.rank() - target.rank();
+  Ints axes;
+  for (int64_t axis : AxesFrom(0, x)) {
+    if (axis < extra || target.dim(axis - extra).Is(1)) {
+      axes.push_back(axis);
+    } else if (!target.dim(axis - extra).known() &&
+               !(x.dim(axis) - target.dim(axis - extra)).Is(0)) {
+      g.Warn("an unknown size of the target is taken to be the input's, not 1; fix it if it is 1");
+    }
+  }
+  if (axes.empty()) return x;
+  return Reshape(Delegate(g, "sum", {x, g.Int64s(axes)}), target.dims());
+}
 
 }  // namespace
 }  // namespace p2o

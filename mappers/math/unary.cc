@@ -61,12 +61,6 @@ P2O_FROM_OPSET_9(Acosh, "Acosh", OfX({"acosh"}, "not float64"));
 P2O_FROM_OPSET_9(Atanh, "Atanh", OfX({"atanh"}, "not float64"));
 P2O_FROM_OPSET_9(Erf, "Erf", OfX({"erf"}, "not float64"));
 
-// A complex operand is a pair of real tensors; see fourier.cc.
-P2O_FORMULA(Absolute, Mapper, OfX({"abs"})) {
-  const Values parts = InputList("x");
-  return parts.size() == 2 ? Sqrt(parts[0] * parts[0] + parts[1] * parts[1]) : Abs(Input("x"));
-}
-
 P2O_FORMULA(Sign, Unary, OfX({"sign"})) {
   if (g.Has("Sign")) return g.Op("Sign", {x_});
   const Value x = AsNumber(x_);

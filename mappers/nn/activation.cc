@@ -159,5 +159,11 @@ P2O_ACTIVATION(Maxout, "maxout") {
   return Reduce("ReduceMax", Reshape(x_, split), {axis + 1});
 }
 
+P2O_FORMULA(RandomRelu, Mapper, Signature({"rrelu"}, {"x"}, {"out"}, "only in eval mode")) {
+  Require(Attr<bool>("is_test"), "it draws its slopes at random; save the model in eval mode");
+  const Value x = Input("x");
+  return Where(Less(x, 0), x * ((Attr<double>("lower") + Attr<double>("upper")) / 2), x);
+}
+
 }  // namespace
 }  // namespace p2o

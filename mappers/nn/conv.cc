@@ -38,7 +38,9 @@ class Convolution final : public ConvolutionOp {
   using ConvolutionOp::ConvolutionOp;
 
   void Opset7() override {
-    Output("out", order_.FromOnnx(g.Has("Conv", x_.dtype()) ? Native() : ByColumns()));
+    Value out = g.Has("Conv", x_.dtype()) ? Native() : ByColumns();
+    if (const Value bias = OptionalInput("bias")) out = out + ViewedAgainst(bias, out, 1);
+    Output("out", order_.FromOnnx(out));
   }
 
  private:
@@ -59,8 +61,9 @@ class Convolution final : public ConvolutionOp {
     return Reshape(MatMul(rows, columns), Join({{batch, channels}, counts}));
   }
 };
-P2O_MAPPER(Convolution,
-           Signature({"conv2d", "depthwise_conv2d", "conv3d"}, {"x", "filter"}, {"out"}));
+P2O_MAPPER(Convolution, Signature({"conv2d", "depthwise_conv2d", "conv3d", "depthwise_conv2d_bias",
+                                   "depthwise_conv3d_bias"},
+                                  {"x", "filter", "bias"}, {"out"}));
 
 class TransposedConvolution final : public ConvolutionOp {
  public:

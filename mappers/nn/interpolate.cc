@@ -46,37 +46,11 @@ struct ResizedAxis {
   bool IsLongerThanOne() const { return out.known() ? out.number() > 1 : ExactScale() >= 2.0; }
 };
 
-class Interpolate final : public Mapper {
+class Resizing : public Mapper {
  public:
   using Mapper::Mapper;
 
-  // Linear and cubic weights are continuous in the coordinate, so its rounding does not matter.
-  void Opset11() override {
-    Require(HasNativeKernel(), "Resize would pick other pixels");
-    Attributes attributes = {{"mode", Mode()}, {"coordinate_transformation_mode", Coordinates()}};
-    if (method_ == Method::kNearest) attributes.push_back({"nearest_mode", "floor"});
-    const Value x = order_.ToOnnx(x_);
-    const Value none = g.opset() >= 13 ? Value() : g.Constant(DType::kFloat32, {0}, Floats{});
-    const bool corners = alignment_ == Alignment::kCorners;
-    Values inputs = {x, none};
-    if (All(&ResizedAxis::HasWholeScale) || (!corners && All(&ResizedAxis::ExactScale))) {
-      inputs.push_back(ScaleTensor());
-    } else {
-      Require(corners || All(&ResizedAxis::HasRatioOfSizes), "Resize would round the sizes");
-      Dims sizes = Part(x.dims(), 0, 2);
-      for (const ResizedAxis& axis : axes_) sizes.push_back(axis.out);
-      inputs.insert(inputs.end(), {none, ToTensor(g, sizes)});
-    }
-    Output("out", order_.FromOnnx(g.Op("Resize", inputs, attributes)));
-  }
-
-  void Opset7() override {
-    const bool upsample_fits = g.opset() < 11 && alignment_ == Alignment::kOrigin &&
-                               HasNativeKernel() && All(&ResizedAxis::HasWholeScale);
-    Output("out", upsample_fits ? order_.FromOnnx(Upsampled(order_.ToOnnx(x_))) : Gathered());
-  }
-
- private:
+ protected:
   template <typename Property>
   bool All(Property property) const {
     return std::all_of(axes_.begin(), axes_.end(), [&](const ResizedAxis& axis) {
@@ -105,7 +79,9 @@ class Interpolate final : public Mapper {
     return "pytorch_half_pixel";
   }
 
-  bool ZeroesRatioOfOnePixel() const { return axes_.size() == 2; }
+  bool ZeroesRatioOfOnePixel() const {
+    return axes_.size() == 2 && op_name() != "interp_antialias";
+  }
 
   Floats Scales() const {
     Floats scales = {1, 1};
@@ -231,9 +207,76 @@ class Interpolate final : public Mapper {
   const Alignment alignment_ = ReadAlignment();
   const std::vector<ResizedAxis> axes_ = ReadAxes();
 };
+
+class Interpolate final : public Resizing {
+ public:
+  using Resizing::Resizing;
+
+  // Linear and cubic weights are continuous in the coordinate, so its rounding does not matter.
+  void Opset11() override {
+    Require(HasNativeKernel(), "Resize would pick other pixels");
+    Attributes attributes = {{"mode", Mode()}, {"coordinate_transformation_mode", Coordinates()}};
+    if (method_ == Method::kNearest) attributes.push_back({"nearest_mode", "floor"});
+    const Value x = order_.ToOnnx(x_);
+    const Value none = g.opset() >= 13 ? Value() : g.Constant(DType::kFloat32, {0}, Floats{});
+    const bool corners = alignment_ == Alignment::kCorners;
+    Values inputs = {x, none};
+    if (All(&ResizedAxis::HasWholeScale) || (!corners && All(&ResizedAxis::ExactScale))) {
+      inputs.push_back(ScaleTensor());
+    } else {
+      Require(corners || All(&ResizedAxis::HasRatioOfSizes), "Resize would round the sizes");
+      Dims sizes = Part(x.dims(), 0, 2);
+      for (const ResizedAxis& axis : axes_) sizes.push_back(axis.out);
+      inputs.insert(inputs.end(), {none, ToTensor(g, sizes)});
+    }
+    Output("out", order_.FromOnnx(g.Op("Resize", inputs, attributes)));
+  }
+
+  void Opset7() override {
+    const bool upsample_fits = g.opset() < 11 && alignment_ == Alignment::kOrigin &&
+                               HasNativeKernel() && All(&ResizedAxis::HasWholeScale);
+    Output("out", upsample_fits ? order_.FromOnnx(Upsampled(order_.ToOnnx(x_))) : Gathered());
+  }
+};
 P2O_MAPPER(Interpolate, Signature({"nearest_interp", "linear_interp", "bilinear_interp",
                                    "trilinear_interp", "bicubic_interp"},
                                   {"x", "size", "size_list", "scale"}, {"out"}, kOnlyFinite)
+                            .InFloat32());
+
+// When shrinking, the filter widens to cover all the pixels. Each axis is a product with a matrix.
+class Antialiased final : public Resizing {
+ public:
+  using Resizing::Resizing;
+
+  void Opset7() override {
+    Require(IsFloat(x_.dtype()) && method_ != Method::kNearest, "only floats can be blended");
+    Value out = x_;
+    for (size_t i = axes_.size(); i-- > 0;) {
+      const int64_t position = order_.first_spatial_axis() + i;
+      out = MoveAxis(MatMul(MoveAxis(out, position, -1), Weights(axes_[i])), -1, position);
+    }
+    Output("out", out);
+  }
+
+ private:
+  // [in, out]
+  Value Weights(const ResizedAxis& axis) const {
+    Value ratio = Ratio(axis);
+    if (alignment_ == Alignment::kCorners) ratio = ratio * Min(axis.out - 1, 1);
+    const Value centres = (Iota(g, axis.out, DType::kFloat32) + 0.5) * ratio;
+    const Value pixels = Unsqueeze(Iota(g, axis.in, DType::kFloat32) + 0.5, {1});
+    const Value d = Cast(Abs(pixels - centres) / Maximum(ratio, 1), x_.dtype());
+    Value weights = Relu(1 - d);
+    if (method_ == Method::kCubic) {  // Keys' cubic convolution with a = -0.5.
+      const Value outer = Where(Less(d, 2), ((d * -0.5 + 2.5) * d - 4) * d + 2, 0);
+      weights = Where(Less(d, 1), (d * 1.5 - 2.5) * d * d + 1, outer);
+    }
+    const Value total = Reduce("ReduceSum", weights, {0});
+    return weights / Where(Not(Equal(total, 0)), total, 1);
+  }
+};
+P2O_MAPPER(Antialiased, Signature({"interp_antialias"}, {"x", "size", "size_list", "scale"},
+                                  {"out"}, std::string("only floats; ") + kOnlyFinite)
                             .InFloat32());
 
 }  // namespace

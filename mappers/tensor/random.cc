@@ -1,6 +1,9 @@
 // The ops that draw random numbers: from Paddle's distributions, with the runtime's generator.
 
+#include "core/delegate.h"
 #include "core/mapper.h"
+#include "tensor/indexing.h"
+#include "tensor/sorting.h"
 
 namespace p2o {
 namespace {
@@ -106,6 +109,37 @@ P2O_MAPPER(Multinomial,
            Signature({"multinomial"}, {"x", "num_samples"}, {"out"},
                      std::string(kLimits) +
                          "; with replacement a constant count, and without it opset 10"));
+
+class Permutation final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const int64_t count = Attr<int64_t>("n");
+    const Value keys = Draw(g, "RandomUniform", {count}, DType::kFloat32);
+    Output("out",
+           Cast(FirstInOrder(keys, count, 0, true)[1], ParseDType(Attr<std::string>("dtype"))));
+  }
+};
+P2O_MAPPER(Permutation, Signature({"randperm"}, {}, {"out"}, kLimits));
+
+class GumbelSoftmax final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const Value x = Input("x");
+    const int64_t axis = x.Axis(Attr<int64_t>("axis"));
+    const Value unit =
+        Maximum(Draw(g, "RandomUniform", x.dims(), x.dtype()), 1e-5);  // As in Paddle.
+    const Value scores = (x - Log(-Log(unit))) / Attr<double>("temperature");
+    if (!Attr<bool>("hard"))
+      return Output("out", Delegate(g, "softmax", {scores}, {{"axis", axis}}));
+    const Value best = g.Op("ArgMax", {scores}, {{"axis", axis}});
+    Output("out", Cast(Equal(AlongAxis(Iota(g, x.dim(axis)), axis, x.rank()), best), x.dtype()));
+  }
+};
+P2O_MAPPER(GumbelSoftmax, Signature({"gumbel_softmax"}, {"x"}, {"out"}, kLimits).InFloat32());
 
 }  // namespace
 }  // namespace p2o

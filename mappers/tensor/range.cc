@@ -1,5 +1,6 @@
 // The ops that make evenly spaced numbers.
 
+#include "core/delegate.h"
 #include "core/mapper.h"
 
 namespace p2o {
@@ -15,12 +16,13 @@ class Arange final : public Mapper {
 
  private:
   Value Integers() const {
-    const Dim start(Number("start")), end(Number("end")), step(Number("step"));
+    const Dim start(Number("start")), step(Number("step"));
     Require(!step.Is(0), "its step is zero");
+    const Dim sign = Max(Min(step, 1), -1);
+    const Dim end = includes_end_ ? Dim(Number("end")) + sign : Dim(Number("end"));
     if (!KnownInts({start, end, step}) && g.Has("Range")) {
       return g.Op("Range", {start.Scalar(g), end.Scalar(g), step.Scalar(g)});
     }
-    const Dim sign = Max(Min(step, 1), -1);
     return Iota(g, Max((end - start + step - sign) / step, 0)) * step + start;
   }
 
@@ -30,7 +32,8 @@ class Arange final : public Mapper {
     const bool from_zero = start.KnownFloats() == Floats{0};
     const bool by_one = step.KnownFloats() == Floats{1};
     const Value length = from_zero ? end : end - start;
-    const Value count = Relu(Ceil(by_one ? length : length / step));
+    const Value steps = by_one ? length : length / step;
+    const Value count = Relu(includes_end_ ? Floor(steps) + 1 : Ceil(steps));
     const Value index = Iota(g, Dim(count), start.dtype());
     const Value offsets = by_one ? index : index * step;
     return from_zero ? offsets : offsets + start;
@@ -43,8 +46,9 @@ class Arange final : public Mapper {
   }
 
   const DType dtype_ = ParseDType(Attr<std::string>("dtype"));
+  const bool includes_end_ = op_name() == "range_v2";
 };
-P2O_MAPPER(Arange, Signature({"arange"}, {"start", "end", "step"}, {"out"}));
+P2O_MAPPER(Arange, Signature({"arange", "range_v2"}, {"start", "end", "step"}, {"out"}));
 
 class Linspace final : public Mapper {
  public:
@@ -70,6 +74,22 @@ class Linspace final : public Mapper {
   const DType dtype_ = ParseDType(Attr<std::string>("dtype"));
 };
 P2O_MAPPER(Linspace, Signature({"linspace"}, {"start", "stop", "number"}, {"out"}));
+
+class Logspace final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const auto dtype = Attr<std::string>("dtype");
+    const auto wide = [&](const char* name) {
+      return Cast(Cast(Reshape(Input(name), {}), ParseDType(dtype)), DType::kFloat64);
+    };
+    const Value exponents = Delegate(g, "linspace", {wide("start"), wide("stop"), Input("number")},
+                                     {{"dtype", std::string("float64")}});
+    Output("out", Cast(g.Op("Pow", {wide("base"), exponents}), ParseDType(dtype)));
+  }
+};
+P2O_MAPPER(Logspace, Signature({"logspace"}, {"start", "stop", "number", "base"}, {"out"}));
 
 }  // namespace
 }  // namespace p2o

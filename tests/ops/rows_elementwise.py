@@ -77,7 +77,7 @@ def bitwise(op):
     )
     return [
         Row(op, "bools", graph, flags(N, W), flags(W)),
-        Row(op, "integers", graph, *whole, lowest=18),
+        Row(op, "integers", graph, *whole, emits={18: f"Bitwise{op[8:].title()}"}),
     ]
 
 

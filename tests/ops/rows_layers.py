@@ -423,33 +423,4 @@ LOSSES = [
     ),
 ]
 
-SPECTRA = [
-    Row(
-        "fft_r2c",
-        f"{norm} {length}",
-        lambda x, norm=norm: paddle.abs(paddle.fft.rfft(x, norm=norm)),
-        f32(N, 3, length),
-    )
-    for norm, length in [("backward", 8), ("ortho", 7), ("forward", 6)]
-]
-
-SPECTRA += [
-    Row(
-        f"fft_r2c {op}",
-        "parts",
-        lambda x, op=op: getattr(paddle, op)(paddle.fft.rfft(x, axis=0)),
-        f32(6, N),
-    )
-    for op in ("real", "imag", "as_real")
-]
-SPECTRA += [
-    Row(
-        "fft_r2c",
-        "complex product",
-        lambda x: paddle.abs(paddle.fft.rfft(x) * paddle.fft.rfft(x)),
-        f32(N, 8),
-        refused="complex",
-    )
-]
-
-ROWS = [*CONVOLUTIONS, *NORMS, *PADS, *SHUFFLES, *RECURRENT, *LOSSES, *SPECTRA]
+ROWS = [*CONVOLUTIONS, *NORMS, *PADS, *SHUFFLES, *RECURRENT, *LOSSES]

@@ -13,7 +13,9 @@ from ops import float16_rows
 from ops.half import retype_as_half, run_in_half
 from ops.test_rows import ROWS, TABLE
 
-WITHOUT_FLOATS = "bitwise_and bitwise_not bitwise_or bitwise_xor full_int_array one_hot randint"
+WITHOUT_FLOATS = """bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
+bitwise_xor full_int_array gather_tree one_hot randint randperm sequence_mask shard_index
+tril_indices triu_indices"""
 #: Ops that Paddle 3's CPU build cannot save in half, each with the op whose mapper it shares.
 ALIASES = {
     "memcpy_d2h": "assign",
@@ -29,6 +31,11 @@ RANDOM = {
     "gaussian": (lambda x: paddle.randn([4000]) + x[0], 0.25, "float16"),
     "uniform": (lambda x: paddle.rand([4000]) + x[0], 0.75, "float16"),
     "bernoulli": (lambda x: paddle.bernoulli(x.tile([2000])), 0.5, "float16"),
+    "gumbel_softmax": (
+        lambda x: paddle.nn.functional.gumbel_softmax(x.log().tile([4000, 1]), hard=True)[:, 1],
+        0.75,
+        "float16",
+    ),
     "multinomial": (lambda x: paddle.multinomial(x, 4000, True), 0.75, "int64"),
 }
 
@@ -51,6 +58,8 @@ def half_rows():
         if row.refused or "partial_sum" in row.ops or "float32" not in dtypes:
             continue
         if "rnn" in row.ops:  # Its layers save float32 weights.
+            continue
+        if row.id.endswith("-complex"):  # Paddle has no complex dtype of two halves.
             continue
         if row.id == "sum-dtype":  # Paddle's float16 kernel differs, and has a row of its own.
             continue
@@ -76,6 +85,7 @@ def test_row_in_half(op_case, rng, row):
         count = len(row.inputs)
         return row.graph(*tensors[:count], **dict(zip(row.weights, tensors[count:], strict=True)))
 
+    vars(graph).update(vars(row.graph))  # The oracle of an op without a CPU kernel.
     dynamic = {position: entry.unknown_axes for position, entry in enumerate(row.inputs)}
     case = op_case(graph, single, dynamic=dynamic, legacy=row.legacy)
     expected = converted(case.run_paddle(single), "float32", "float16")

@@ -117,3 +117,22 @@ def test_multinomial_without_replacement(op_case):
         assert shares(after_the_likeliest, 4) == pytest.approx([0.25, 0, 0.75, 0], abs=0.02)
     with pytest.raises(p2o_ext.ExportError, match="opset 10"):
         case.export(9)
+
+
+def test_randperm(op_case):
+    case = op_case(lambda x: paddle.randperm(500, "int32") + x, [np.int32(0)[None]])
+
+    for [order] in draws(case, [np.int32([0])]):
+        assert sorted(order) == list(range(500))
+        assert np.mean(np.diff(order) > 0) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("hard", [False, True])
+def test_gumbel_softmax(op_case, hard):
+    logits = np.tile(np.log(np.float32([[1], [3], [4]])), COUNT)
+    case = op_case(lambda x: paddle.nn.functional.gumbel_softmax(x, 0.01, hard, 0), [logits])
+
+    for [choices] in draws(case, [logits]):
+        np.testing.assert_allclose(choices.sum(0), 1, 1e-5)
+        np.testing.assert_allclose(choices.mean(1), [1 / 8, 3 / 8, 4 / 8], atol=0.02)
+        assert np.isin(choices, (0, 1)).all() == hard

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from onnx_ir import DataType
 
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.emitter import Emitter
@@ -13,8 +15,19 @@ from p2o_ext.graph.value import Value
 from p2o_ext.lower.tensor_array import TensorArray
 from p2o_ext.program import ArrayType, ListType, TensorType, Type
 
+#: A complex dtype -> that of its parts.
+PART_DTYPES = {DataType.COMPLEX64: DataType.FLOAT, DataType.COMPLEX128: DataType.DOUBLE}
+
+
+class Complex(NamedTuple):
+    """A complex tensor, or a list of them."""
+
+    real: Value | list[Value]
+    imaginary: Value | list[Value]
+
+
 Operand = Value | list[Value] | None
-Bound = Operand | TensorArray
+Bound = Operand | TensorArray | Complex
 
 
 def tensor(bound: Bound) -> Value:
@@ -24,16 +37,19 @@ def tensor(bound: Bound) -> Value:
 
 
 def without_arrays(operands: list[Bound]) -> list[Operand]:
-    plain = [operand for operand in operands if not isinstance(operand, TensorArray)]
+    plain = [operand for operand in operands if not isinstance(operand, TensorArray | Complex)]
     if len(plain) < len(operands):
-        raise Unsupported("it is applied to a tensor array")
+        raise Unsupported("it is applied to a tensor array or a complex tensor")
     return plain
 
 
 def placeholder(emitter: Emitter, declared: Type) -> Bound:
     """A value that no node computes yet, of the type that the file declares."""
     if isinstance(declared, TensorType):
-        return Value(declared.dtype, emitter.symbols.fill(declared.shape))
+        dims = emitter.symbols.fill(declared.shape)
+        if part := PART_DTYPES.get(declared.dtype):
+            return Complex(Value(part, dims), Value(part, dims))
+        return Value(declared.dtype, dims)
     if isinstance(declared, ListType):
         items = [placeholder(emitter, item) for item in declared.items]
         return [item for item in items if isinstance(item, Value)]

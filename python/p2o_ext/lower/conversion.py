@@ -13,7 +13,7 @@ from p2o_ext.cli.progress import progress
 from p2o_ext.finish.assemble import assemble
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
-from p2o_ext.lower.bound import Bound, placeholder
+from p2o_ext.lower.bound import PART_DTYPES, Bound, Complex, placeholder
 from p2o_ext.lower.ends import Ends, make_ends
 from p2o_ext.lower.padding import Padder
 from p2o_ext.lower.padding.outputs import as_outputs, count_name
@@ -116,6 +116,8 @@ def _outputs(
 
 
 def _tensor_of_known_rank(result: Bound) -> Value:
+    if isinstance(result, Complex) or (isinstance(result, Value) and result.element in PART_DTYPES):
+        raise Unsupported("the output is complex, which runtimes lack; return paddle.as_real of it")
     if not isinstance(result, Value):
         raise Unsupported("the output is not a tensor; stack or concatenate it before returning it")
     if result.dims is None:

@@ -18,6 +18,7 @@ from p2o_ext.graph.value import Value
 from p2o_ext.host.bridge import Host, UnknownOp
 from p2o_ext.lower import containers, control_flow
 from p2o_ext.lower.bound import Bound, Operand, placeholder, without_arrays
+from p2o_ext.lower.complex import ComplexOps, is_involved
 from p2o_ext.lower.padding.rows import Rows
 from p2o_ext.lower.rule_builder import BrokenRule, apply_rule
 from p2o_ext.lower.rules import Rules
@@ -119,7 +120,8 @@ class Walk:
         used = [var.is_used for var in op.results]
         try:
             with self._emitter.atomically():
-                made, source = self._by_first_source(op, operands, used)
+                by = self._by_parts if is_involved(op, operands) else self._by_first_source
+                made, source = by(op, operands, used)
                 results = [*made, *[None] * len(op.results)][: len(op.results)]
                 for position, result in enumerate(results):
                     if used[position] and result is None and op.name != "unsaved_state":
@@ -133,6 +135,20 @@ class Walk:
             raise Unsupported(
                 f"its operands or attributes are not valid ({error!r:.200})"
             ) from error
+
+    def _by_parts(
+        self, op: Op, operands: list[Bound], used: list[bool]
+    ) -> tuple[Sequence[Bound], Converter]:
+        """For an op on complex tensors."""
+        sources: list[Converter] = [("table", None)]
+
+        def convert_real(real_op: Op, real_operands: list[Bound]) -> Sequence[Bound]:
+            results, sources[0] = self._by_first_source(real_op, real_operands, used)
+            return results
+
+        has_rule = any(rule.opset <= self._emitter.opset for rule in self._rules.ladder(op.name))
+        complex_ops = ComplexOps(self._emitter, convert_real, self.block)
+        return complex_ops.convert(op, operands, has_rule), sources[0]
 
     def _by_first_source(
         self, op: Op, operands: list[Bound], used: list[bool]

@@ -1,0 +1,71 @@
+#include "nn/fused.h"
+#include "nn/image.h"
+
+namespace p2o {
+namespace {
+
+class RotaryEmbedding final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    RequireRank(q_, 4);
+    Value positions = OptionalInput("position_ids");
+    if (!positions) positions = Unsqueeze(Iota(g, q_.dim(time_major_ ? 0 : 1)), {0});
+    positions = Unsqueeze(time_major_ ? Transpose(positions, {1, 0}) : positions, {2});
+    const Value sines = Wave("sin", "Sin", positions), cosines = Wave("cos", "Cos", positions);
+    for (const std::string name : {"q", "k", "v"}) {
+      if (const Value x = OptionalInput(name)) Output("out_" + name, Rotated(x, sines, cosines));
+    }
+  }
+
+ private:
+  Value Wave(const char* table, const char* type, const Value& positions) const {
+    if (has_tables_)
+      return Gather(Reshape(Cast(Input(table), q_.dtype()), {-1, width_}), positions);
+    Floats rates;
+    for (int64_t i = 0; i < width_; ++i) rates.push_back(std::pow(base_, (i / 2) * -2.0 / width_));
+    const Value angles = Unsqueeze(Cast(positions, DType::kFloat32), {3}) *
+                         g.Constant(DType::kFloat32, {width_}, rates);
+    return Cast(g.Op(type, {angles}), q_.dtype());
+  }
+
+  // Narrower tables leave the last elements of each head as they are.
+  Value Rotated(const Value& x, const Value& sines, const Value& cosines) const {
+    if (!x.dim(3).Is(width_)) {
+      const Value front = Rotated(Gather(x, Iota(g, width_), 3), sines, cosines);
+      return Concat({front, Slice(x, 3, width_, INT64_MAX)}, 3);
+    }
+    Ints partners;
+    Floats signs;
+    for (int64_t i = 0; i < width_; ++i) {
+      partners.push_back(by_neighbours_ ? i ^ 1 : (i + width_ / 2) % width_);
+      signs.push_back(partners.back() > i ? -1 : 1);
+    }
+    return x * cosines +
+           Gather(x, g.Int64s(partners), 3) * (sines * g.Constant(x.dtype(), {width_}, signs));
+  }
+
+  int64_t ReadWidth() const {
+    const Value& source = has_tables_ && Input("sin").dim(-1).known() ? Input("sin") : q_;
+    const int64_t width = source.FixedSize(-1, "the width of a head");
+    Require(width > 0 && width % 2 == 0 && width <= 1 << 16, "the width of a head is not valid");
+    return width;
+  }
+
+  const Value q_ = Input("q");
+  const bool has_tables_ = OptionalInput("sin") && OptionalInput("cos");
+  const int64_t width_ = ReadWidth();
+  // Paddle's name for this is the opposite of the usual one.
+  const bool by_neighbours_ = Attr<bool>("use_neox_rotary_style");
+  const bool time_major_ = Attr<bool>("time_major", false);
+  const double base_ = Attr<double>("rotary_emb_base", 10000);
+};
+P2O_MAPPER(RotaryEmbedding,
+           Signature({"fused_rotary_position_embedding"},
+                     {"q", "k", "v", "sin", "cos", "position_ids"}, {"out_q", "out_k", "out_v"},
+                     ByFormula("a head's width must be known; a table of unknown width has that"))
+               .InFloat32());
+
+}  // namespace
+}  // namespace p2o

@@ -1,0 +1,237 @@
+"""Convert ops on complex tensors, which ONNX lacks, by carrying each as two real tensors.
+
+An op that is linear is converted once for each part, and a product once for each pair of parts.
+Mappers and users' rules that know complex tensors get one as the list of its two parts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from p2o_ext._core import Unsupported
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.value import Value
+from p2o_ext.lower import complex_arithmetic, control_flow
+from p2o_ext.lower.bound import PART_DTYPES, Bound, Complex, tensor
+from p2o_ext.program import Block, Op, TensorType, Var
+from p2o_ext.read import dtypes
+
+_PART_NAMES = {dtypes.NAME[whole]: dtypes.NAME[part] for whole, part in PART_DTYPES.items()}
+
+#: The ops whose mappers return the list of a complex tensor's parts, and those that only take one.
+_MAKERS = frozenset("as_complex complex fft_c2c fft_r2c".split())
+_READERS = frozenset("abs angle as_real conj fft_c2r imag real".split())
+
+#: An op that is linear in some operands together -> their positions.
+_LINEAR: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys("assign_value empty full".split(), ()),
+    **dict.fromkeys(
+        """add_n assign broadcast_tensors builtin.slice builtin.split concat crop cumsum diag
+        diag_embed diagonal empty_like expand expand_as flatten flip frame full_with_tensor gather
+        gather_nd index_sample index_select masked_select mean mean_all memcpy memcpy_d2h
+        memcpy_h2d meshgrid overlap_add pad3d repeat_interleave repeat_interleave_with_tensor_index
+        reshape reverse roll scale set_value share_data slice split split_with_num squeeze stack
+        strided_slice sum take_along_axis tile trace transpose tril triu unbind unsqueeze
+        unstack""".split(),
+        (0,),
+    ),
+    **dict.fromkeys(
+        "add fill fill_diagonal_tensor full_like pad set_value_with_tensor subtract".split(), (0, 1)
+    ),
+    **dict.fromkeys("index_add index_put masked_fill scatter scatter_nd_add".split(), (0, 2)),
+    "where": (1, 2),
+}
+#: The attributes of those ops that hold elements of the result, or add to them.
+_ELEMENT_ATTRIBUTES = ("bias", "pad_value", "padding_value", "value", "values")
+#: Ops that are linear in each of their operands.
+_PRODUCTS = frozenset("bmm dot kron matmul multiply mv".split())
+_PRODUCTS_OF_LISTS = frozenset(("einsum", "multi_dot"))
+_MOST_FACTORS = 4
+_SIZES = frozenset("is_empty numel shape shape64".split())
+
+
+def is_involved(op: Op, operands: Sequence[Bound]) -> bool:
+    if op.name in _MAKERS or str(op.attributes.get("dtype")) in _PART_NAMES:
+        return True
+    return any(map(_is_complex, operands)) or any(map(_is_declared_complex, op.results))
+
+
+def _is_complex(bound: Bound) -> bool:
+    return isinstance(bound, Complex) or (isinstance(bound, Value) and bound.element in PART_DTYPES)
+
+
+def _is_declared_complex(var: Var) -> bool:
+    return isinstance(var.type, TensorType) and var.type.dtype in PART_DTYPES
+
+
+def _attributes_of_part(op: Op, part: int) -> dict[str, Any]:
+    """The file has a complex number as the list of its parts."""
+
+    def of_part(number: Any) -> Any:
+        if isinstance(number, list):
+            return number[part]
+        return 0.0 if part and isinstance(number, int | float) else number
+
+    attributes = dict(op.attributes)
+    for name in set(attributes).intersection(_ELEMENT_ATTRIBUTES):
+        given = attributes[name]
+        attributes[name] = list(map(of_part, given)) if name == "values" else of_part(given)
+    if name := _PART_NAMES.get(str(attributes.get("dtype")), ""):
+        attributes["dtype"] = name
+    return attributes
+
+
+@dataclass(frozen=True)
+class ComplexOps:
+    emitter: Emitter
+    #: Converts an op whose operands are all real.
+    convert_real: Callable[[Op, list[Bound]], Sequence[Bound]]
+    walk_block: control_flow.WalkBlock
+
+    def convert(self, op: Op, operands: list[Bound], has_rule: bool) -> Sequence[Bound]:
+        name, g = op.name, self.emitter
+        if has_rule or name in _MAKERS or name in _READERS:
+            return self._by_lists(op, operands)
+        if name in ("if", "while"):
+            return self._control_flow(op, operands)
+        if name == "builtin.combine":
+            parts = [self._tensors(operand) for operand in operands]
+            return [Complex([x[0] for x in parts], [x[1] for x in parts])]
+        if name == "cast":
+            return [self._cast(op, operands[0])]
+        if name in _LINEAR:
+            return self._linear(op, operands)
+        if name in _PRODUCTS or name in _PRODUCTS_OF_LISTS:
+            return [self._product(op, operands)]
+        if name in _SIZES:
+            return self.convert_real(op, [self._parts(operands[0]).real])
+        if name == "pow":
+            x = self._tensors(operands[0])
+            return [Complex(*complex_arithmetic.raised(g, x, op.attributes["y"]))]
+        if function := complex_arithmetic.FUNCTIONS.get(name):
+            result = function(g, *map(self._tensors, operands))
+            return [result if isinstance(result, Value) else Complex(*result)]
+        raise Unsupported("it is not converted for complex tensors")
+
+    def _parts(self, bound: Bound) -> Complex:
+        """Of a real tensor, or a list of them, too."""
+        if isinstance(bound, Complex):
+            return bound
+        if isinstance(bound, list):
+            return Complex(bound, list(map(self._zeros_like, bound)))
+        value = tensor(bound)
+        if value.element not in PART_DTYPES:
+            return Complex(value, self._zeros_like(value))
+        if (contents := value.contents()) is None:
+            raise Unsupported(
+                "its operand is a complex input of the model; take a real input, and apply "
+                "paddle.as_complex to it"
+            )
+        real, imaginary = (
+            self.emitter.weight(ir.Tensor(np.array(array, order="C")), self.emitter.name(kind))
+            for array, kind in ((contents.real, "real"), (contents.imag, "imaginary"))
+        )
+        return Complex(real, imaginary)
+
+    def _tensors(self, bound: Bound) -> complex_arithmetic.Parts:
+        parts = self._parts(bound)
+        return tensor(parts.real), tensor(parts.imaginary)
+
+    def _zeros_like(self, x: Value) -> Value:
+        build = self.emitter.build
+        return build.full([build.size(x, axis) for axis in range(x.rank)], x.element, 0)
+
+    def _by_lists(self, op: Op, operands: list[Bound]) -> list[Bound]:
+        given = [list(self._tensors(x)) if _is_complex(x) else x for x in operands]
+        return [
+            Complex(*result)
+            if isinstance(result, list) and (var.type is None or isinstance(var.type, TensorType))
+            else result
+            for result, var in zip(self.convert_real(op, given), op.results, strict=False)
+        ]
+
+    def _cast(self, op: Op, x: Bound) -> Bound:
+        if op.attributes["dtype"] in _PART_NAMES:
+            of_part = replace(op, attributes=_attributes_of_part(op, 0))
+            return Complex(*(tensor(self.convert_real(of_part, [y])[0]) for y in self._tensors(x)))
+        real, imaginary = (tensor(self.convert_real(op, [y])[0]) for y in self._tensors(x))
+        return self.emitter.op("Or", real, imaginary) if op.attributes["dtype"] == "bool" else real
+
+    def _linear(self, op: Op, operands: list[Bound]) -> list[Bound]:
+        split = {i: self._parts(operands[i]) for i in _LINEAR[op.name]}
+        if op.name == "expand_as":  # Its other operand only gives a shape.
+            operands = [self._parts(x).real if _is_complex(x) else x for x in operands]
+        if any(_is_complex(x) for i, x in enumerate(operands) if i not in split):
+            raise Unsupported("it is not converted for a complex number in this place")
+        real, imaginary = (
+            self.convert_real(
+                replace(op, attributes=_attributes_of_part(op, part)),
+                [split[i][part] if i in split else x for i, x in enumerate(operands)],
+            )
+            for part in (0, 1)
+        )
+        results: list[Bound] = []
+        for first, second in zip(real, imaginary, strict=True):
+            is_set = isinstance(first, Value | list) and isinstance(second, Value | list)
+            results.append(Complex(first, second) if is_set else None)  # type: ignore[arg-type]
+        return results
+
+    def _product(self, op: Op, operands: list[Bound]) -> Complex:
+        """Each choice of parts is a term, which has a factor i for each imaginary one."""
+        takes_list = op.name in _PRODUCTS_OF_LISTS
+        if takes_list:
+            real, imaginary = self._parts(operands[0])
+            if not (isinstance(real, list) and isinstance(imaginary, list)):
+                raise Unsupported("its operand is not a list of tensors")
+            factors = list(zip(real, imaginary, strict=True))
+        else:
+            factors = list(map(self._tensors, operands))
+        if len(factors) > _MOST_FACTORS:
+            raise Unsupported(f"it multiplies more than {_MOST_FACTORS} complex tensors")
+        sums: dict[int, Value] = {}
+        build = self.emitter.build
+        for choice in sorted(np.ndindex(*[2] * len(factors)), key=sum):
+            chosen = [factor[part] for factor, part in zip(factors, choice, strict=True)]
+            term = tensor(self.convert_real(op, [chosen] if takes_list else [*chosen])[0])
+            negations, part = divmod(sum(choice), 2)
+            accumulate = build.sub if negations % 2 else build.add
+            sums[part] = accumulate(sums[part], term) if part in sums else term
+        return Complex(sums[0], sums[1])
+
+    def _control_flow(self, op: Op, operands: list[Bound]) -> list[Bound]:
+        """As the same op with two results for each complex one. A loop's condition comes first."""
+
+        def split(bounds: Sequence[Bound]) -> list[Bound]:
+            first = len(bounds) - len(op.results)
+            flat = list(bounds[:first])
+            for bound, var in zip(bounds[first:], op.results, strict=True):
+                flat += self._tensors(bound) if _is_declared_complex(var) else [bound]
+            return flat
+
+        def joined(flat: Sequence[Bound]) -> list[Bound]:
+            rest = iter(flat)
+            return [
+                Complex(tensor(next(rest)), tensor(next(rest)))
+                if _is_declared_complex(var)
+                else next(rest)
+                for var in op.results
+            ]
+
+        def walk_block(block: Block, arguments: Sequence[Bound]) -> list[Bound]:
+            return split(self.walk_block(block, joined(arguments) if arguments else ()))
+
+        results: list[Var] = []
+        for var in op.results:
+            if isinstance(var.type, TensorType) and var.type.dtype in PART_DTYPES:
+                part = replace(var.type, dtype=PART_DTYPES[var.type.dtype])
+                results += [replace(var, type=part)] * 2
+            else:
+                results.append(var)
+        given = split(operands) if op.name == "while" else operands
+        flow = control_flow.ControlFlow(self.emitter, walk_block)
+        return joined(flow.convert(replace(op, results=results), given))
