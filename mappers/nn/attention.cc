@@ -48,6 +48,11 @@ class FlashAttention : public Mapper {
     bool may_hide_all = static_cast<bool>(mask);
     if (Attr<bool>("causal")) {
       const Dim lead = k.dim(1) - q.dim(1);
+      if (!lead.Is(0)) {
+        g.Warn(
+            "if there are more or fewer keys than queries, the last query is aligned with the last "
+            "key; older builds of Paddle align the first ones, so verify the result");
+      }
       mask = mask ? mask + CausalMask(q, k, lead) : CausalMask(q, k, lead);
       may_hide_all = may_hide_all || !lead.known() || lead.number() < 0;
     }
@@ -60,8 +65,8 @@ class FlashAttention : public Mapper {
   }
 };
 
-const std::string kFlashLimits =
-    ByFormula("causal aligns the last query with the last key, as Paddle 3.3 does");
+const std::string kFlashLimits = ByFormula(
+    "causal aligns the last query with the last key, with a warning if their numbers may differ");
 
 class SeparateFlashAttention final : public FlashAttention {
  public:

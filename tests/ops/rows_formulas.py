@@ -1,9 +1,11 @@
 """Losses, special functions, bits, and other ops that are a short formula."""
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import _C_ops
 
+from ops.formulas import by_formula
 from ops.row import H, N, Row, W, call, f32, f64, given, i32, i64, integers, on_each
 from ops.tensors import INF, number
 
@@ -29,9 +31,24 @@ def closeness(x, y):
     ]
 
 
+# Paddle 3.3's CPU kernels can corrupt the heap, or hang, on the rows that have a formula here.
+def only_maxima(x):
+    largest = x
+    for axis in range(2, x.ndim):
+        largest = np.maximum(largest, largest.take(np.arange(x.shape[axis]) ^ 1, axis))
+    return np.where(x == largest, x, 0)
+
+
+def likelihood_losses(x, label, weight):
+    losses, weights = -x[np.arange(len(x)), label], weight[label] * (label != 1)
+    total = losses @ weights
+    results = [losses.mean(), losses * weights, total, total / (weights.sum() or 1)]
+    return list(map(np.asarray, results))
+
+
 def unpooled(rank):
     pool, unpool = getattr(F, f"max_pool{rank}d"), getattr(F, f"max_unpool{rank}d")
-    return lambda x: unpool(*pool(x, 2, return_mask=True), 2)
+    return by_formula(lambda x: unpool(*pool(x, 2, return_mask=True), 2), only_maxima)
 
 
 def antialiased(x):
@@ -139,10 +156,13 @@ LOSSES = [
     Row(
         "nll_loss",
         "reductions",
-        lambda x, y, weight: [
-            F.nll_loss(x, y),
-            *(F.nll_loss(x, y, weight, 1, how) for how in ("none", "sum", "mean")),
-        ],
+        by_formula(
+            lambda x, y, weight: [
+                F.nll_loss(x, y),
+                *(F.nll_loss(x, y, weight, 1, how) for how in ("none", "sum", "mean")),
+            ],
+            likelihood_losses,
+        ),
         *(f32(H, 4), i64(H, low=0, high=3), f32(4, low=0.5)),
     ),
     Row(
@@ -165,6 +185,12 @@ IMAGES = [
     Row("interp_antialias", "methods", antialiased, f32(N, 2, H, W)),
 ]
 POSITIONS = [
+    Row(
+        "roll",
+        "flat and empty",
+        by_formula(call(paddle.roll, 3), call(np.roll, 3)),
+        f32(N, (3, 0), W),
+    ),
     Row(
         "crop",
         "constant and run-time",
