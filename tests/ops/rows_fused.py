@@ -9,7 +9,7 @@ import paddle.nn.functional as F
 from paddle import _C_ops
 
 import deformable_attention
-from ops.formulas import by_formula, custom_op
+from ops.formulas import by_formula, custom_op, gpu_op
 from ops.row import H, Input, N, Row, W, call, f32, f64, given, i32, i64
 
 erf = np.vectorize(math.erf)
@@ -24,19 +24,22 @@ def attention(q, k, v, mask=0.0, lead=None, scale=None):
 
 
 def flash(q, k, v, mask=None, causal=False, is_test=True):
-    return _C_ops.flash_attn(q, k, v, None, mask, 0.1, causal, False, is_test, "")[0]
+    return gpu_op("flash_attn", q, k, v, None, mask, 0.1, causal, False, is_test, "")[0]
 
 
 def efficient(q, k, v, bias=None, causal=False, scale=-1.0):
-    absent = [None] * 4
-    return _C_ops.memory_efficient_attention(
-        q, k, v, bias, *absent, -1, -1, causal, 0.0, scale, True
-    )[0]
+    absent = [None] * 6
+    return gpu_op("memory_efficient_attention", q, k, v, bias, *absent, causal, 0.0, scale, True)[0]
 
 
 def packed_attention(qkv):
     q = qkv[:, :, :-2].reshape(*qkv.shape[:2], -1, qkv.shape[4])
     return attention(q, qkv[:, :, -2], qkv[:, :, -1], lead=0)
+
+
+def causal_softmax(x):
+    weights = np.tril(np.exp(x))
+    return weights / weights.sum(-1, keepdims=True)
 
 
 def hiding(*shape):
@@ -62,12 +65,20 @@ ATTENTION = [
         *(Q, FEWER_HEADS, FEWER_HEADS),
     ),
     Row("flash_attn", "mask", by_formula(flash, attention), Q, KV, KV, hiding(N, 1, H, W)),
-    Row("flash_attn", "training", call(flash, is_test=False), Q, KV, KV, refused="eval mode"),
+    Row(
+        "flash_attn",
+        "training",
+        by_formula(call(flash, is_test=False), attention),
+        Q,
+        KV,
+        KV,
+        refused="eval mode",
+    ),
     Row(
         "flash_attn_qkvpacked",
         "causal",
         by_formula(
-            lambda x: _C_ops.flash_attn_qkvpacked(x, None, None, 0.0, True, False, True, "")[0],
+            lambda x: gpu_op("flash_attn_qkvpacked", x, None, None, 0.0, True, False, True, "")[0],
             packed_attention,
         ),
         f32(N, H, 4, 2, 8),
@@ -90,7 +101,7 @@ ATTENTION = [
     Row(
         "fused_softmax_mask_upper_triangle",
         "square",
-        _C_ops.fused_softmax_mask_upper_triangle,
+        by_formula(_C_ops.fused_softmax_mask_upper_triangle, causal_softmax),
         f32(N, 2, 32, 32),
     ),
 ]
@@ -112,7 +123,7 @@ def rotated_by_time(*tensors):
 
 
 def rope(*arguments):
-    return _C_ops.fused_rotary_position_embedding(*arguments)
+    return gpu_op("fused_rotary_position_embedding", *arguments)
 
 
 ROTARY = [
@@ -151,14 +162,14 @@ NORMS = [
     Row(
         "rms_norm",
         "two axes",
-        by_formula(lambda x, scale: _C_ops.rms_norm(x, scale, [3, 8], 0.1)[0], rms_norm),
+        by_formula(lambda x, scale: gpu_op("rms_norm", x, scale, [3, 8], 0.1)[0], rms_norm),
         *(f32(N, 3, 8), f32(3, 8)),
     ),
     *(
         Row(
             op,
             "last axis",
-            by_formula(lambda *x, op=op: getattr(_C_ops, op)(*x, 0.1)[0], f),
+            by_formula(lambda *x, op=op: gpu_op(op, *x, 0.1)[0], f),
             *given,
         )
         for op, f, given in [
@@ -233,7 +244,9 @@ ACTIVATIONS = [
         "methods",
         by_formula(
             lambda x, bias: [
-                fused.fused_bias_act(x, bias, act_method=name)
+                gpu_op(
+                    "fused_bias_act", x, bias, None, None, None, name, "default", -1.0, 0, 0.0, 0.0
+                )[0]
                 for name in ("gelu", "relu", "geglu", "swiglu")
             ],
             activations,
@@ -246,7 +259,7 @@ ACTIVATIONS = [
         "activations",
         by_formula(
             lambda *x: [
-                _C_ops.fused_gemm_epilogue(*x, False, True, name)[0]
+                gpu_op("fused_gemm_epilogue", *x, False, True, name)[0]
                 for name in ("none", "relu", "gelu")
             ],
             linear_activations,
@@ -259,7 +272,7 @@ ACTIVATIONS = [
             "whole image",
             by_formula(
                 call(
-                    getattr(_C_ops, f"depthwise_conv{rank}d_bias"),
+                    lambda *x, rank=rank: gpu_op(f"depthwise_conv{rank}d_bias", *x)[0],
                     *([1] * rank, [0] * rank, "EXPLICIT", 3, [1] * rank, layout),
                 ),
                 depthwise_sum,
@@ -298,8 +311,8 @@ REDUCTIONS = [
         "axes",
         by_formula(
             lambda x: [
-                *_C_ops.max_with_index(x, 1, False, False),
-                *_C_ops.min_with_index(x, 0, False, False),
+                *gpu_op("max_with_index", x, 1, False, False)[:2],
+                *gpu_op("min_with_index", x, 0, False, False)[:2],
             ],
             lambda x: [x.max(1), x.argmax(1), x.min(0), x.argmin(0)],
         ),

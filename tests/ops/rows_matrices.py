@@ -52,7 +52,7 @@ DIAGONALS = [
             paddle.diagonal_scatter(x, y, 1, 0, 2),
             paddle.diagonal_scatter(x, z, -2, 2, 0),
         ],
-        *(f32(4, 2, 5), f32(2, 4), f32(2, 2)),
+        *(f32(4, 2, 5), f32(2, 4), f32(2, 3)),
     ),
     Row(
         "tril_indices triu_indices",

@@ -85,7 +85,7 @@ def test_row_in_half(op_case, rng, row):
         count = len(row.inputs)
         return row.graph(*tensors[:count], **dict(zip(row.weights, tensors[count:], strict=True)))
 
-    vars(graph).update(vars(row.graph))  # The oracle of an op without a CPU kernel.
+    vars(graph).update(getattr(row.graph, "__dict__", {}))  # A formula, if it has one.
     dynamic = {position: entry.unknown_axes for position, entry in enumerate(row.inputs)}
     case = op_case(graph, single, dynamic=dynamic, legacy=row.legacy)
     expected = converted(case.run_paddle(single), "float32", "float16")
