@@ -47,7 +47,8 @@ P2O_FORMULA(LogCumSumExp, Cumulative,
   const double lowest =
       IsDouble(x_) ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
   const Value x = Attr<bool>("flatten") ? Reshape(x_, {-1}) : x_;
-  return Totals(x, Attr<int64_t>("axis"), lowest, log_sum);
+  const Value totals = Totals(x, Attr<int64_t>("axis"), lowest, log_sum);
+  return Where(Not(Less(totals, lowest)), totals, lowest);  // Paddle's sum starts from there.
 }
 
 // Of equal elements the later one leads, and a NaN leads from where it is.

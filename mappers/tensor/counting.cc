@@ -70,7 +70,9 @@ class UniqueConsecutive final : public Mapper {
     const Value starts = Squeeze(NonZero(is_new), {0});
     Output("out", Gather(x, starts, axis));
     const DType dtype = ParseDType(Attr<std::string>("dtype"));
-    Output("index", g.Op("CumSum", {Cast(is_new, dtype), g.Scalar(DType::kInt64, 0)}) - 1);
+    Output(
+        "index",
+        Cast(g.Op("CumSum", {Cast(is_new, DType::kInt64), g.Scalar(DType::kInt64, 0)}) - 1, dtype));
     if (!IsUsed("counts")) return;
     const Value ends = Slice(Concat({starts, x.dim(axis).Tensor(g)}, 0), 0, 1, INT64_MAX);
     Output("counts", Cast(ends - starts, dtype));

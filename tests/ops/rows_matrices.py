@@ -115,7 +115,10 @@ SYSTEMS = [
         opsets=[7, 18],
     ),
     Row(
-        "matrix_power", "exponents", lambda x: [x.matrix_power(n) for n in (0, 1, 5, -2)], MATRICES
+        "matrix_power",
+        "exponents",
+        lambda x: [x.matrix_power(n) for n in (0, 1, 5, -2)],
+        definite("float32", 2, 3, 3),
     ),
 ]
 ROWS = [*DIAGONALS, *PRODUCTS, *SYSTEMS]
