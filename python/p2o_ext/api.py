@@ -17,7 +17,6 @@ from p2o_ext.results import Export, Inspection
 from p2o_ext.verification import Expected, OnnxFile, Verification, verify_file
 
 
-@own_faults_reported()
 def export(
     model_dir: PathArgument | Any,
     opset: int = 19,
@@ -34,6 +33,8 @@ def export(
     fp16: bool = False,
     clamp_inf: float | None = None,
     verify: bool | Feed = False,
+    static_shapes: bool | None = None,
+    cut_before: Iterable[str] = (),
 ) -> Export:
     """Write an ONNX model that computes what the Paddle model computes, or raise ExportError.
 
@@ -52,6 +53,9 @@ def export(
         fp16: Half-precision weights and layers. Inputs, outputs and coordinates stay float32.
         clamp_inf: A finite magnitude for infinite float constants.
         verify: True, or a feed: compare with Paddle before the file is put in place.
+        static_shapes: Pad the results whose length depends on the data, and add their counts. By
+            default, if the target needs it.
+        cut_before: Paddle op types or places, whose operands become the outputs.
     """
     options = Options(
         opset,
@@ -63,15 +67,16 @@ def export(
         fold_constants,
         fp16,
         clamp_inf,
+        static_shapes,
+        cut_before,
     )
     if save_file is None and is_layer(model_dir):
         raise OptionError("A Layer has no folder to save beside, so pass save_file.")
     path = None if save_file is None else as_path(save_file, "save_file")
-    with open_given(model_dir, params_file, input_spec) as given:
+    with own_faults_reported(), open_given(model_dir, params_file, input_spec) as given:
         return pipeline.export(given, options, path, verify)
 
 
-@own_faults_reported()
 def inspect(model_dir: PathArgument | Any, opset: int = 19, **options: Any) -> Inspection:
     """What export() would do with these options, and what blocks it. Writes no model."""
     for name in ("save_file", "verify"):
@@ -80,11 +85,10 @@ def inspect(model_dir: PathArgument | Any, opset: int = 19, **options: Any) -> I
     _check_keywords(options)
     params_file, input_spec = options.pop("params_file", None), options.pop("input_spec", None)
     checked = Options(opset, **options)
-    with open_given(model_dir, params_file, input_spec) as given:
+    with own_faults_reported(), open_given(model_dir, params_file, input_spec) as given:
         return pipeline.inspect(given, checked)
 
 
-@own_faults_reported()
 def verify(
     model_dir: PathArgument | Any,
     onnx_file: PathArgument,
@@ -111,12 +115,12 @@ def verify(
     file, spec = OnnxFile(as_path(onnx_file, "onnx_file")), None
     if is_layer(model_dir) and not has_own_spec(model_dir):
         spec = flat_spec(file.inputs)
-    with open_given(model_dir, input_spec=spec) as given:
+    with own_faults_reported(), open_given(model_dir, input_spec=spec) as given:
         settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "op_libraries": op_libraries}
-        return verify_file(given, file, feed, runtime=runtime, expected=expected, **settings)
+        cut = given.cut_before(file.cut_before)
+        return verify_file(cut, file, feed, runtime=runtime, expected=expected, **settings)
 
 
-@own_faults_reported()
 def export_all(
     folder: PathArgument,
     opset: int = 19,

@@ -22,9 +22,16 @@ class OptionError(ExportError, ValueError):
 class OwnFault(ExportError):
     """A bug in p2o_ext. Its cause is the exception that showed it."""
 
+    @classmethod
+    def of(cls, error: Exception, place: str = "") -> OwnFault:
+        return cls(
+            f"p2o_ext has a bug{place}: {type(error).__name__}: {error!s:.300}\n"
+            "This is no fault of your model. Please report it, with the model if you can."
+        )
+
 
 @contextmanager
-def own_faults_reported(place: str = "") -> Iterator[None]:
+def own_faults_reported() -> Iterator[None]:
     """Within it, every failure is an ExportError, and a bug of ours says that it is one."""
     try:
         yield
@@ -36,10 +43,7 @@ def own_faults_reported(place: str = "") -> Iterator[None]:
             "or export the model in parts."
         ) from error
     except Exception as error:
-        raise OwnFault(
-            f"p2o_ext has a bug{place}: {type(error).__name__}: {error!s:.300}\n"
-            "This is no fault of your model. Please report it, with the model if you can."
-        ) from error
+        raise OwnFault.of(error) from error
 
 
 def printable(text: str) -> str:

@@ -13,6 +13,7 @@ from p2o_ext.finish.serialize import Serialized
 from p2o_ext.finish.write import check_destination, default_destination, write
 from p2o_ext.lower.blockers import refusal
 from p2o_ext.lower.conversion import convert
+from p2o_ext.lower.helpful_cut import helpful_cut
 from p2o_ext.lower.lowest_opset import lowest_opset
 from p2o_ext.options import Feed, Options
 from p2o_ext.read.given import GivenModel
@@ -26,10 +27,11 @@ def export(given: GivenModel, options: Options, path: Path | None, verify: bool 
     path = path or default_destination(given.saved.path)
     check_destination(path, given.saved.files)
 
-    options = given.with_own_names(options)
+    options, given = given.with_own_names(options), given.cut_before(list(options.cut_before))
     made = convert(given, options)
     if made.blockers:
-        raise ExportError(refusal(given.name, options, made.blockers)) from made.cause
+        cut = helpful_cut(given, options, made.blockers)
+        raise ExportError(refusal(given.name, options, made.blockers, cut)) from made.cause
 
     if options.clamp_inf is not None:
         clamp_infinities(made.model, options.clamp_inf)
@@ -48,7 +50,7 @@ def export(given: GivenModel, options: Options, path: Path | None, verify: bool 
 
 
 def inspect(given: GivenModel, options: Options) -> Inspection:
-    options = given.with_own_names(options)
+    options, given = given.with_own_names(options), given.cut_before(list(options.cut_before))
     made = convert(given, options)
     lowest = lowest_opset(given, options, made)
     return Inspection(made.inputs, made.outputs, made.ops, made.blockers, lowest)

@@ -1,4 +1,4 @@
-"""A mutated file gives a valid export or an ExportError, and nothing else."""
+"""A mutated file gives a valid export or a refusal, and never shows a bug of ours."""
 
 import json
 import shutil
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import p2o_ext
 from onnxbase import DATA
+from p2o_ext.errors import OwnFault
 
 ODD_VALUES = [
     None,
@@ -37,6 +38,8 @@ def export_or_refuse(folder):
     file.unlink(missing_ok=True)
     try:
         p2o_ext.export(folder, 11, save_file=file)
+    except OwnFault:
+        raise
     except p2o_ext.ExportError:
         assert not file.exists()
     else:

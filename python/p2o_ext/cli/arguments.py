@@ -111,6 +111,12 @@ def _add_graph_flags(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="compute at export time what does not depend on the inputs",
     )
+    parser.add_argument(
+        "--static-shapes",
+        action=argparse.BooleanOptionalAction,
+        help="pad results whose length depends on the data; default: if the target needs it",
+    )
+    _add_list(parser, "--cut-before", "OP", "Paddle op types or places whose operands to return")
     parser.add_argument("--fp16", action="store_true", help="half-precision weights and layers")
     parser.add_argument(
         "--clamp-inf", type=float, metavar="MAGNITUDE", help="replace infinite constants"
@@ -139,6 +145,8 @@ def graph_options(args: argparse.Namespace) -> dict[str, Any]:
         "fold_constants": args.fold_constants,
         "fp16": args.fp16,
         "clamp_inf": args.clamp_inf,
+        "static_shapes": args.static_shapes,
+        "cut_before": _comma_separated(args.cut_before),
     }
 
 

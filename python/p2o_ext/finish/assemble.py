@@ -11,6 +11,7 @@ from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
+from p2o_ext.program import limits
 
 #: The first IR version in which initializers need not be inputs. Old runtimes refuse new ones.
 _LOWEST_IR_VERSION = 4
@@ -47,8 +48,20 @@ def assemble(
             value.shape = ir.Shape(
                 [axis_names.get(n) if isinstance(n, str) else n for n in value.dims]
             )
+    _forget_deepest_shapes(graph)
     collect_initializers(model)
     return model
+
+
+def _forget_deepest_shapes(graph: ir.Graph, depth: int = 0) -> None:
+    """Protobuf reads messages 100 deep. A subgraph takes three levels, and a shape five more."""
+    for node in graph:
+        for attribute in node.attributes.values():
+            if attribute.type == ir.AttributeType.GRAPH:
+                _forget_deepest_shapes(attribute.as_graph(), depth + 1)
+    if depth == limits.NESTING:
+        for value in (*graph.inputs, *(output for node in graph for output in node.outputs)):
+            value.shape = None
 
 
 def collect_initializers(model: ir.Model) -> None:

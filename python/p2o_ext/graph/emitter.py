@@ -291,6 +291,8 @@ class Emitter:
 
     @contextmanager
     def subgraph(self) -> Iterator[None]:
+        if len(self._scopes) > limits.NESTING:
+            raise Unsupported(f"it would nest more than {limits.NESTING} branches and loops")
         self._scopes.append(_Scope())
         try:
             with self.atomically():

@@ -92,6 +92,33 @@ def _pool_of_padded(g: Emitter, node: Request) -> Value:
     return b.div(pooled(x, 0), pooled(b.full([1, 1, *_sizes(g, x)[2:]], x.element, 1), 0))
 
 
+def _pad_of_image(g: Emitter, node: Request) -> Value:
+    """Paddle pads an image as a volume of depth 1."""
+    x, pads = node[0], list(_known(node.integers("pads", 1)))
+    if x.rank != 5 or (x.dims or ())[2] != 1 or pads[2] or pads[7]:
+        raise Unsupported("it is a real volume")
+    image, fewer = g.build.squeeze(x, [2]), pads[:2] + pads[3:7] + pads[8:]
+    if node.optional(1):
+        flat = node.with_input(1, g.constant(np.array(fewer)))
+    else:
+        flat = replace(node, attributes={**node.attributes, "pads": fewer})
+    return g.build.unsqueeze(g.emit(flat.with_input(0, image))[0], [2])
+
+
+def _where_by_numbers(g: Emitter, node: Request) -> Value:
+    """A constant condition as floats, for a runtime that reads no bool constant."""
+    if node[0].known is None:
+        raise Unsupported("its condition is computed")
+    numbers, flags = (
+        g.constant(node[0].known.astype(np.float32)),
+        Value(DataType.BOOL, node[0].dims),
+    )
+    g.add_node(
+        "Greater", [numbers, g.constant(np.zeros((1,) * numbers.rank, np.float32))], [], [flags]
+    )
+    return g.op("Where", flags, node[1], node[2])
+
+
 def _cropped_deconvolution(g: Emitter, node: Request) -> Value:
     pads, rank = _known(node.attributes.get("pads")), node[0].rank - 2
     [out] = g.emit(replace(node, attributes={**node.attributes, "pads": [0] * len(pads)}))
@@ -254,6 +281,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "Neg": lambda g, n: g.build.mul(n[0], -1),
     "Not": lambda g, n: _negation(g, n[0]),
     "Or": lambda g, n: g.build.greater(_count_of_true(g, n), 0.5),
+    "Pad": _pad_of_image,
     "Reciprocal": lambda g, n: g.build.div(g.build.full([], n[0].element, 1), n[0]),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMean": _mean,
@@ -267,5 +295,6 @@ RESPELLINGS: dict[str, Respelling] = {
     "Sum": lambda g, n: reduce(g.build.add, filter(None, n.inputs)),
     "TopK": _top_k_in_rounds,
     "Unsqueeze": _unsqueeze,
+    "Where": _where_by_numbers,
     "Xor": lambda g, n: g.build.equal(_count_of_true(g, n), 1),
 }

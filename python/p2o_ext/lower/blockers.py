@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -28,15 +29,21 @@ def describe_blockers(blockers: Sequence[Blocker]) -> list[str]:
     return lines
 
 
-def refusal(model: str, options: Options, blockers: Sequence[Blocker]) -> str:
+def refusal(model: str, options: Options, blockers: Sequence[Blocker], cut: Sequence[str]) -> str:
     count = f"{len(blockers)} op{'s' * (len(blockers) > 1)}"
     lines = [f"{model} cannot be exported at opset {options.opset}, because of {count}:"]
     lines += describe_blockers(blockers)
     needed = [blocker.lowest_opset for blocker in blockers if blocker.lowest_opset]
     if len(needed) == len(blockers):
         lines.append(f"Export it at opset {max(needed)} or higher.")
-    elif options.input_shapes:
+    elif options.input_shapes and not cut:
         lines.append(
             "If sizes do not fit together, check that the model accepts these input_shapes."
+        )
+    if cut:
+        listed = json.dumps(list(cut), ensure_ascii=False)
+        lines.append(
+            f"What comes before converts: pass cut_before={listed} (--cut-before), and "
+            "compute the rest in your own code."
         )
     return "\n".join(lines)

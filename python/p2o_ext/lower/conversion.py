@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -54,7 +54,7 @@ def convert(given: GivenModel, options: Options) -> Conversion:
     )
     emitter = Emitter(target, options.fold_constants)
     emitter.padder = Padder(emitter) if target.static_shapes else None
-    ends = make_ends(saved.program, options, emitter.symbols)
+    ends = make_ends(saved.program, _for_kept_inputs(given, options), emitter.symbols)
     with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
         walk = Walk(saved, emitter, given.rules, given.scratch, lambda: advance(1))
         results = walk.block(body, list(ends.inputs.values()))
@@ -78,6 +78,15 @@ def convert(given: GivenModel, options: Options) -> Conversion:
         ),
         cause=walk.cause,
     )
+
+
+def _for_kept_inputs(given: GivenModel, options: Options) -> Options:
+    """The shape of an input that a cut has dropped may still be given."""
+    if not (given.whole and options.input_shapes):
+        return options
+    dropped = set(given.whole.input_names) - set(given.saved.program.input_names)
+    shapes = {name: shape for name, shape in options.input_shapes.items() if name not in dropped}
+    return replace(options, input_shapes=shapes)
 
 
 def _input_blockers(emitter: Emitter, ends: Ends) -> Iterator[Blocker]:

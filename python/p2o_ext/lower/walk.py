@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from p2o_ext import _core
 from p2o_ext._core import Unsupported
-from p2o_ext.errors import ExportError
+from p2o_ext.errors import ExportError, OwnFault
 from p2o_ext.graph import subgraphs
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.folding import MOST_ELEMENTS_IN_MEMORY
@@ -129,12 +129,10 @@ class Walk:
                             f"the model reads its result {position}, which is not converted"
                         )
                 return results, source
-        except (ExportError, Unsupported, BrokenRule, OSError):
+        except (ExportError, Unsupported, BrokenRule, OSError, MemoryError):
             raise
         except Exception as error:
-            raise Unsupported(
-                f"its operands or attributes are not valid ({error!r:.200})"
-            ) from error
+            raise OwnFault.of(error, f" at {op.label}") from error
 
     def _by_parts(
         self, op: Op, operands: list[Bound], used: list[bool]

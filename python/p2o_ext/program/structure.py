@@ -73,6 +73,14 @@ class Op:
     #: Why the reader could not make it an op that converts.
     refusal: str = ""
 
+    def reads(self) -> Iterator[Var]:
+        """Its operands, and all that the ops of its blocks read."""
+        yield from filter(None, self.operands)
+        for block in self.blocks:
+            for op in block.ops:
+                yield from op.reads()
+            yield from block.yields
+
 
 def make_label(name: str, position: int, known_as: str) -> str:
     """For an op that no layer names. `known_as` is its weight's name, or its output's."""
@@ -92,6 +100,14 @@ class Block:
             yield op
             for block in op.blocks:
                 yield from block.all_ops()
+
+    def defined(self) -> Iterator[Var]:
+        """Its arguments and its ops' results, those of nested blocks included."""
+        yield from self.arguments
+        for op in self.ops:
+            yield from op.results
+            for block in op.blocks:
+                yield from block.defined()
 
     def link(self) -> None:
         """Give each value its producer and uses. A rewrite calls it when it is done."""

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from p2o_ext import _core
 from p2o_ext.errors import ExportError, OptionError
 from p2o_ext.lower.rules import Rules
 from p2o_ext.options import Options, PathArgument, as_path
+from p2o_ext.program import Program
+from p2o_ext.program.cut import cut_before
 from p2o_ext.program.simplify import simplify
 from p2o_ext.read.layer import LiveLayer, is_layer
 from p2o_ext.read.model import SavedModel, open_model
@@ -24,6 +27,16 @@ class GivenModel:
     rules: Rules
     scratch: Path
     layer: LiveLayer | None = None
+    #: If the program has been cut: the one that the files hold.
+    whole: Program | None = None
+
+    def cut_before(self, names: Collection[str]) -> GivenModel:
+        """A live Layer has no such results, so its saved program then stands for it."""
+        if not names:
+            return self
+        slots = {op: entry.inputs for op, entry in _core.table().items()}
+        saved = replace(self.saved, program=cut_before(self.saved.program, names, slots))
+        return replace(self, saved=saved, layer=None, whole=self.saved.program)
 
     def with_own_names(self, options: Options) -> Options:
         """An output that a dict's key names may still be renamed by Paddle's name for it."""

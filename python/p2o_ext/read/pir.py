@@ -95,7 +95,7 @@ def _attribute(typed: Json) -> Any:
         return [_attribute(item) for item in _expect(value, list)]
     if kind == "1.a_scalar":  # [dtype, number]
         return _expect(value, list)[1]
-    return value
+    return _expect(value, str) if isinstance(value, str) else value
 
 
 def _tensor_type(fields: list[Any]) -> TensorType | None:

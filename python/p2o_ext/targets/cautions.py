@@ -50,7 +50,7 @@ def cautions(graph: ir.Graph, target: Target) -> Iterator[str]:
     if not target.static_shapes and (ops := touched("slow_data_dependent_shapes", _has_data_shape)):
         yield (
             f"The graph has shapes that depend on the data, from ONNX {ops}. {name} waits for the "
-            "GPU at each, and cannot build them all. static_shapes=True (--static-shapes) pads them."
+            "GPU at each, and cannot build all. static_shapes=True (--static-shapes) pads them."
         )
 
 

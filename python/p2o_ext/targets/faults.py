@@ -31,7 +31,7 @@ FAULTS = {
     "cast_to_bool": "A Cast to bool gives other numbers than 0 and 1.",
     "inexact_division": "It divides by multiplying with the reciprocal.",
     "fused_products": "It computes a * b + c with one rounding.",
-    "sizes_from_inputs": "A size may depend on the data only if it comes out of a kernel like TopK.",
+    "sizes_from_inputs": "A size may depend on the data only if a kernel like TopK makes it.",
     "no_scatter_reduction": "Its scatters cannot add or multiply, or do it wrongly.",
     "nan_order": "Greater and Less may be true of NaN.",
     "empty_split": "An empty output of Split crashes it.",

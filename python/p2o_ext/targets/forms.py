@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from onnx_ir import DataType
+
 from p2o_ext.graph.request import Request
 from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value
@@ -64,6 +66,11 @@ def _scales_unevenly(node: Request) -> bool:
     return bool(scales and any(scale % 1 for scale in scales.elements() or ()))
 
 
+def _blends_from_origin(node: Request) -> bool:
+    coordinates = node.attributes.get("coordinate_transformation_mode", "asymmetric")
+    return coordinates == "asymmetric" and node.attributes.get("mode", "nearest") != "nearest"
+
+
 #: By the names that a profile's `never.<Op>` lists.
 FORMS = {
     "unknown_sizes": Form(
@@ -74,6 +81,17 @@ FORMS = {
     "empty": Form("an empty tensor", lambda n: any(0 in (x.dims or ()) for x in _variables(n))),
     "scalar": Form("a 0-D tensor", _has_scalar_data),
     "constant": Form("a constant input", lambda n: n[0].is_constant),
+    "model_input": Form("an input of the model", lambda n: n[0].producer() is None),
+    "blend_from_origin": Form("align_mode=1", _blends_from_origin),
+    "all_of_axis": Form("k as large as its axis", lambda n: n[0].dims == n.outputs[0].dims),
+    "mirrored": Form(
+        "reflection or replication outside 4-D",
+        lambda n: n[0].rank != 4 and n.attributes.get("mode", "constant") != "constant",
+    ),
+    "constant_flags": Form(
+        "constant bools",
+        lambda n: any(x and x.is_constant and x.element == DataType.BOOL for x in n.inputs),
+    ),
     "several_axes": Form("several axes", lambda n: len(n.integers("axes", 1) or ()) > 1),
     "uneven_pads": Form("uneven padding", _has_uneven_pads),
     "counted_pads": Form(

@@ -6,6 +6,7 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
     opsets             the lowest and highest that it loads
     tuning             "cpu" or another of tunings.py
     lacks              op types that it cannot run; `gains` takes some off that list
+    has                in place of `lacks`: the only op types that it runs
     slow               op types that a decomposition beats
     faults             names from faults.py; "name:Op" for one that touches only that op
     no_kernel.<dtype>  op types that it cannot run on that dtype; "Op<12" only below opset 12
@@ -28,6 +29,7 @@ from importlib import resources
 from typing import Any
 
 import numpy as np
+import onnx
 from onnx_ir import DataType
 
 from p2o_ext.errors import OptionError, quoted
@@ -104,6 +106,8 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
     latest: dict[str, Any] = {"opsets": (LOWEST_OPSET, HIGHEST_OPSET), "tuning": "cpu"}
     fresh = max((i for i, release in enumerate(releases) if release.get("afresh")), default=0)
     for release in (_read("baseline.toml"), *releases[fresh:]):
+        if "has" in release:
+            lacks = {op.name for op in onnx.defs.get_all_schemas()} - set(release["has"].split())
         lacks.update(release.get("lacks", "").split())
         lacks.difference_update(release.get("gains", "").split())
         faults.update(release.get("faults", "").split())

@@ -70,7 +70,9 @@ def verify_file(
     _check_same_ends(given, file)
     if expected is not None and feed is None and file.inputs:
         raise OptionError("`expected` needs the feed on which it was recorded.")
-    fed = {} if feed is None else dict(enumerate(read_feed(feed, file.inputs, program.input_names)))
+    dropped = set((given.whole or program).input_names) - set(program.input_names)
+    arrays = [] if feed is None else read_feed(feed, file.inputs, program.input_names, dropped)
+    fed = dict(enumerate(arrays))
 
     # Workers of their own: their libraries can clash, and must not meet later exports.
     paddle_worker, runtime_worker = Worker("Paddle"), Worker(str(chosen))

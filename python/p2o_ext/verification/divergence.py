@@ -145,7 +145,7 @@ class Search:
         frontier: dict[Probe, None] = {}
         waiting = [op]
         while waiting:
-            for var in filter(None, _reads(waiting.pop(0))):
+            for var in filter(None, waiting.pop(0).reads()):
                 if var in self._probes:
                     frontier[self._probes[var]] = None
                 elif (maker := self._makers.get(var)) and maker not in hidden:
@@ -169,17 +169,9 @@ def ancestry(values: Iterable[Var]) -> set[Var]:
     while waiting:
         if (var := waiting.pop()) not in found:
             found.add(var)
-            waiting += filter(None, _reads(var.producer) if var.producer else ())
+            waiting += filter(None, var.producer.reads() if var.producer else ())
     return found
 
 
 def _item(picker: Op, result: Var) -> int:
     return int(picker.attributes.get("index", picker.results.index(result)))
-
-
-def _reads(op: Op) -> Iterator[Var | None]:
-    yield from op.operands
-    for block in op.blocks:
-        yield from block.yields
-        for inner in block.ops:
-            yield from _reads(inner)

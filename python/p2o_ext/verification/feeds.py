@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,9 +24,15 @@ def read_feed(
     feed: Mapping[str, ArrayLike] | PathArgument,
     inputs: Sequence[TensorInfo],
     paddle_names: Sequence[str],
+    dropped: Collection[str] = (),
 ) -> list[Array]:
-    """The arrays in the order of `inputs`. Each may be given under its ONNX or its Paddle name."""
-    given = feed if isinstance(feed, Mapping) else _load(feed, "feed")
+    """The arrays in the order of `inputs`. Each may be given under its ONNX or its Paddle name.
+
+    The inputs that a cut has `dropped` may be there too.
+    """
+    whole = feed if isinstance(feed, Mapping) else _load(feed, "feed")
+    unused = set(dropped) - {entry.name for entry in inputs}
+    given = {name: data for name, data in whole.items() if name not in unused}
     # Renaming can give one input the old name of another. Then the new name counts.
     positions = {name: i for i, name in enumerate(paddle_names)}
     if not set(given) == set(paddle_names) != {entry.name for entry in inputs}:

@@ -11,8 +11,9 @@ import numpy as np
 from p2o_ext.errors import ExportError
 from p2o_ext.graph.value import Array
 from p2o_ext.program import Program, TensorType, Var
+from p2o_ext.read.given import GivenModel
 from p2o_ext.results import TensorInfo
-from p2o_ext.verification.paddle_side import ATTENTION
+from p2o_ext.verification.exchange import ATTENTION
 
 Shape = tuple[int, ...]
 
@@ -51,6 +52,23 @@ def plans(
                 yield Plan(shapes, shapes == _shapes(program, inputs, 2, size, length))
     if not tried:
         raise ExportError("The model's inputs are too large to generate. Give a feed.")
+
+
+def with_dropped_inputs(given: GivenModel, kept: Sequence[Array]) -> Sequence[Array]:
+    """Paddle runs the whole of a model that has been cut, and so needs all its inputs."""
+    if not (whole := given.whole):
+        return kept
+    arrays = dict(zip(given.saved.program.body.arguments, kept, strict=True))
+    fed = {i: arrays[var] for i, var in enumerate(whole.body.arguments) if var in arrays}
+    ends = [
+        TensorInfo(name, var.type.dtype.numpy().name, var.type.shape)
+        for name, var in zip(whole.input_names, whole.body.arguments, strict=True)
+        if isinstance(var.type, TensorType)
+    ]
+    batch = next((len(array) for array in kept if array.ndim), 1)
+    return generate_inputs(
+        whole, ends, _shapes(whole, ends, batch, _IMAGE_SIZES[0], _LENGTHS[0]), fed
+    )
 
 
 def _shapes(

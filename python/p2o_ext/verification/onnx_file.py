@@ -39,6 +39,11 @@ class OnnxFile:
         self.options = _options(self._model)
 
     @property
+    def cut_before(self) -> list[str]:
+        names = self.options.get("cut_before")
+        return list(map(str, names)) if isinstance(names, list) else []
+
+    @property
     def uses_float16(self) -> bool:
         return onnx.TensorProto.FLOAT16 in _element_types(self._model.graph)
 

@@ -17,10 +17,16 @@ from p2o_ext.program import Var
 from p2o_ext.read import locate
 from p2o_ext.read.given import GivenModel
 from p2o_ext.read.pir_edit import PirFile, Place
-from p2o_ext.verification.exchange import PATIENCE, RECORD_ELSEWHERE, RunFailed, load_arrays
+from p2o_ext.verification.exchange import (
+    ATTENTION,
+    PATIENCE,
+    RECORD_ELSEWHERE,
+    RunFailed,
+    load_arrays,
+)
+from p2o_ext.verification.generate import with_dropped_inputs
 from p2o_ext.worker.client import JobFailed, Worker
 
-ATTENTION = "ms_deformable_attn"
 _ATTENTION_MARK = f"p2o_ext.{ATTENTION}"
 #: Ops that touch files or the network, or run code that the model brings.
 _OUTSIDE_WORLD = re.compile(
@@ -38,7 +44,7 @@ class PaddleSide:
     ) -> None:
         saved = given.saved
         self._given, self._worker, self._scratch = given, worker, scratch
-        self._program, self._file = saved.program, saved.path.absolute()
+        self._program, self._file = given.whole or saved.program, saved.path.absolute()
         self._is_legacy = locate.is_legacy(saved.path)
         self._title = _installed_paddle(saved.path, self._is_legacy)
         self._libraries = [str(library.absolute()) for library in libraries]
@@ -97,6 +103,8 @@ class PaddleSide:
 
     def outputs(self, inputs: Sequence[Array], jitter: int = 0) -> list[Array]:
         """`inputs` are in the program's order. `jitter`, unless 0, seeds a slight disturbance."""
+        if self._given.whole:
+            return self.values(inputs, self._given.saved.program.body.yields, jitter)
         arrays, layer = self._run(inputs, None, jitter), self._given.layer
         return [arrays[column] for column in layer.columns] if layer else arrays
 
@@ -104,7 +112,9 @@ class PaddleSide:
         self, inputs: Sequence[Array], wanted: Sequence[Var], jitter: int = 0
     ) -> list[Array]:
         """Any values from outside loops and branches for which can_fetch() holds."""
-        found = dict(zip(self._program.body.arguments, inputs, strict=True))
+        found = dict(zip(self._given.saved.program.body.arguments, inputs, strict=True))
+        if not all(map(self.can_fetch, wanted)):
+            raise self._unable("it cannot return the values at which the model was cut")
         if missing := [var for var in dict.fromkeys(wanted) if var not in found]:
             arrays = self._run(inputs, [self._places[var] for var in missing], jitter)
             found.update(zip(missing, arrays, strict=True))
@@ -118,7 +128,7 @@ class PaddleSide:
         self, inputs: Sequence[Array], fetch: Sequence[Any] | None, jitter: int
     ) -> list[Array]:
         feed, results = self._scratch / "paddle_feed.npz", self._scratch / "paddle.npz"
-        np.savez(feed, *inputs)
+        np.savez(feed, *with_dropped_inputs(self._given, inputs))
         files = sorted({weight.path.absolute() for weight in self._given.saved.weights.values()})
         model = {
             "program": str(self._file),

@@ -36,10 +36,10 @@ def as_outputs(p: Padding, value: Value, var: Var) -> tuple[Value, Value]:
 def _nms_widths(output: Var) -> set[int | None]:
     """Of the rows of each NMS from which the output derives."""
     seen: set[Op] = set()
-    waiting: list[Var | None] = [output]
+    waiting = [output]
     while waiting:
-        if (var := waiting.pop()) and (op := var.producer) and op not in seen:
+        if (op := waiting.pop().producer) and op not in seen:
             seen.add(op)
-            waiting += [*op.operands, *(item for block in op.blocks for item in block.yields)]
+            waiting += op.reads()
     types = [op.results[0].type for op in seen if op.name.startswith(_NMS_OPS)]
     return {rows.shape[-1] for rows in types if isinstance(rows, TensorType) and rows.shape}
