@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 #: The key in a node's `meta` of the name of the Paddle op that it came from.
 PADDLE_OP = "paddle_op"
 
+_T = TypeVar("_T")
 _RANDOM = ("Bernoulli", "Multinomial", "Random", "Dropout")
 _SAME_DIMS_CHANGE_NOTHING = ("Expand", "Reshape", "Tile")
 
@@ -288,6 +289,18 @@ class Emitter:
                 yield
         finally:
             self.target = target
+
+    def preferably_on_device(self, emit: Callable[[], _T]) -> _T:
+        """With no op that falls back to the CPU, if there is such a graph."""
+        target = self.target
+        if target.profile.on_device_below:
+            self.target = replace(target, device_only=True)
+            try:
+                with suppress(Unsupported), self.atomically():
+                    return emit()
+            finally:
+                self.target = target
+        return emit()
 
     @contextmanager
     def subgraph(self) -> Iterator[None]:

@@ -41,6 +41,12 @@ def _or_equal(strict: str) -> Respelling:
     return lambda g, n: g.op("Or", g.op(strict, n[0], n[1]), g.op("Equal", n[0], n[1]))
 
 
+def _equal(g: Emitter, node: Request) -> Value:
+    if node[0].element == DataType.BOOL:
+        return g.op("Not", g.op("Xor", node[0], node[1]))
+    return g.op("And", *(g.op(f"{side}OrEqual", node[0], node[1]) for side in ("Less", "Greater")))
+
+
 def _sizes(g: Emitter, x: Value) -> list[Value]:
     return [g.build.size(x, axis) for axis in range(x.rank)]
 
@@ -229,10 +235,8 @@ def _split_by_slices(g: Emitter, node: Request) -> list[Value]:
 def _top_k_in_rounds(g: Emitter, node: Request) -> list[Value]:
     """Each round takes as many as the runtime allows, and sets those to the last place."""
     b, x, axis = g.build, node[0], node.axis(-1)
-    [count], [most] = (
-        _known(node.integers("k", 1)),
-        g.target.profile.only["TopK"].get("most_k", [0]),
-    )
+    [count] = _known(node.integers("k", 1))
+    [most] = g.target.profile.only.get("TopK", {}).get("most_k", [0])
     if not 0 < count <= int(most) * _MOST_ROUNDS:
         raise Unsupported("it would take too many rounds")
     is_largest = node.attributes.get("largest", 1)
@@ -270,6 +274,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "BatchNormalization": _batch_norm,
     "Ceil": lambda g, n: g.build.mul(g.op("Floor", g.build.mul(n[0], -1)), -1),
     "ConvTranspose": _cropped_deconvolution,
+    "Equal": _equal,
     "GatherElements": _gather_elements,
     "GlobalAveragePool": _global_pool("ReduceMean"),
     "GlobalMaxPool": _global_pool("ReduceMax"),

@@ -31,7 +31,7 @@ class Value(ir.Value):
 
     def __init__(self, element: ir.DataType, dims: Dims | None, name: str | None = None) -> None:
         super().__init__(name=name, type=ir.TensorType(element))
-        self.element = element
+        self.element: ir.DataType = element
         #: None if even the rank is known only at run time.
         self.dims: Dims | None = dims
         #: The contents, if they are constant and in memory. Large weights stay on disk.

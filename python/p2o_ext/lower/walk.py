@@ -179,7 +179,9 @@ class Walk:
     ) -> tuple[Sequence[Bound], Converter]:
         rows = self._emitter.padder and Rows.of(self._emitter.padder, op.name, operands)
         given = rows.operands if rows else operands
-        results, rung = _core.lower(self._emitter, op.name, given, op.attributes, used)
+        results, rung = self._emitter.preferably_on_device(
+            lambda: _core.lower(self._emitter, op.name, given, op.attributes, used)
+        )
         return list(map(rows.trimmed, results)) if rows else results, ("table", rung)
 
     def _blocker(self, op: Op, operands: list[Bound], error: Exception) -> Blocker:

@@ -52,6 +52,19 @@ def cautions(graph: ir.Graph, target: Target) -> Iterator[str]:
             f"The graph has shapes that depend on the data, from ONNX {ops}. {name} waits for the "
             "GPU at each, and cannot build all. static_shapes=True (--static-shapes) pads them."
         )
+    if on_host := sorted({node.op_type for node in nodes if _falls_back(node, target)}):
+        limits = [target.profile.on_device_below.get(op_type, 0) for op_type in on_host]
+        passed = [limit for limit in limits if 0 < limit <= target.opset]
+        remedy = f" Below opset {min(passed)} fewer do." if passed else ""
+        yield f"{name} leaves the GPU for ONNX {', '.join(on_host)}, which costs time.{remedy}"
+
+
+def _falls_back(node: ir.Node, target: Target) -> bool:
+    """Arithmetic on sizes runs on the CPU in any case."""
+    if node.domain or not target.profile.on_device_below:
+        return False
+    data = target.data_of(node.op_type, _operands(node))
+    return bool(data and data.varies and target.falls_back(node.op_type, data.element))
 
 
 def _operands(node: ir.Node) -> list[Value | None]:

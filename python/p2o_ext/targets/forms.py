@@ -66,7 +66,7 @@ def _scales_unevenly(node: Request) -> bool:
     return bool(scales and any(scale % 1 for scale in scales.elements() or ()))
 
 
-def _blends_from_origin(node: Request) -> bool:
+def _blends_from_origin(node: Request) -> object:
     coordinates = node.attributes.get("coordinate_transformation_mode", "asymmetric")
     return coordinates == "asymmetric" and node.attributes.get("mode", "nearest") != "nearest"
 

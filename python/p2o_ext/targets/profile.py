@@ -14,6 +14,8 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
                        of inputs that must be `constant`, the allowed values of attributes, and
                        TopK's `most_k`
     never.<Op>         forms that it does not run, by their names in forms.py; `any` is every op
+    on_device          the only op types that its accelerator runs; "Op<19" only below opset 19
+    on_host.<dtype>    those of them that run on the CPU for that dtype
     no_inputs          dtypes that it takes no input of
     afresh             true for a rewrite, which keeps nothing of the releases before it
 """
@@ -58,6 +60,9 @@ class Profile:
     never: Mapping[str, Sequence[str]]
     #: The dtypes that a model's inputs may not have.
     no_inputs: frozenset[str]
+    #: An op type -> the opset from which it falls back to the CPU. Empty if nothing does.
+    on_device_below: Mapping[str, int]
+    on_host: frozenset[tuple[str, DataType]]
 
 
 def runtimes() -> list[str]:
@@ -111,9 +116,7 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
         lacks.update(release.get("lacks", "").split())
         lacks.difference_update(release.get("gains", "").split())
         faults.update(release.get("faults", "").split())
-        for dtype, ops in release.get("no_kernel", {}).items():
-            for op, _, opset in (entry.partition("<") for entry in ops.split()):
-                kernel_from[op, DataType.from_numpy(np.dtype(dtype))] = int(opset or _NEVER)
+        kernel_from.update(_by_dtype(release.get("no_kernel", {})))
         only.update(release.get("only", {}))
         never.update({op: names.split() for op, names in release.get("never", {}).items()})
         latest.update(release)
@@ -129,7 +132,22 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
         only,
         never,
         frozenset(latest.get("no_inputs", "").split()),
+        _below(latest.get("on_device", "")),
+        frozenset(_by_dtype(latest.get("on_host", {}))),
     )
+
+
+def _below(ops: str) -> dict[str, int]:
+    entries = (entry.partition("<") for entry in ops.split())
+    return {op: int(opset or _NEVER) for op, _, opset in entries}
+
+
+def _by_dtype(lists: Mapping[str, str]) -> dict[tuple[str, DataType], int]:
+    return {
+        (op, DataType.from_numpy(np.dtype(dtype))): opset
+        for dtype, ops in lists.items()
+        for op, opset in _below(ops).items()
+    }
 
 
 def _version(text: str) -> Version:

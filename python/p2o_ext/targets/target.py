@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import onnx_ir as ir
@@ -9,6 +10,7 @@ import onnx_ir as ir
 from p2o_ext.graph import inference
 from p2o_ext.graph.data_shapes import shape_depends_on_data
 from p2o_ext.graph.request import Request
+from p2o_ext.graph.value import Value
 from p2o_ext.targets.faults import FAULTS
 from p2o_ext.targets.forms import unsupported_form
 from p2o_ext.targets.profile import Profile, find_profile
@@ -24,6 +26,8 @@ class Target:
     static_shapes: bool = False
     #: With static shapes: whether a size that has no bound may stay as it is.
     open_sizes: bool = False
+    #: Whether an op that would fall back to the CPU counts as missing.
+    device_only: bool = False
 
     @property
     def tuning(self) -> Tuning:
@@ -41,13 +45,27 @@ class Target:
         """`dtype` is that of the op's data: its first input that may be of several dtypes."""
         if self.rules_out(op_type) or not inference.schema(op_type, self.opset):
             return False
+        if self.device_only and self.falls_back(op_type, dtype):
+            return False
         if dtype is None:
             return True
         allowed = inference.data_operand(op_type, self.opset).dtypes
         return dtype in allowed and self._has_kernel(op_type, dtype)
 
     def has_fast(self, op_type: str) -> bool:
-        return self.has(op_type) and op_type not in self.profile.slow
+        is_slow = op_type in self.profile.slow or self.falls_back(op_type)
+        return self.has(op_type) and not is_slow
+
+    def falls_back(self, op_type: str, dtype: ir.DataType | None = None) -> bool:
+        """Whether the runtime would leave its accelerator for it."""
+        below = self.profile.on_device_below
+        return bool(below) and (
+            self.opset >= below.get(op_type, 0) or (op_type, dtype) in self.profile.on_host
+        )
+
+    def data_of(self, op_type: str, inputs: Sequence[Value | None]) -> Value | None:
+        position = inference.data_operand(op_type, self.opset).position
+        return inputs[position] if position < len(inputs) else None
 
     def has_fault(self, fault: str, op_type: str = "") -> bool:
         if fault not in FAULTS:
@@ -63,8 +81,9 @@ class Target:
             return f"it needs ONNX {op_type}, which `without` rules out"
         if op_type in self.profile.lacks:
             return f"it needs ONNX {op_type}, which {name} lacks"
-        position = inference.data_operand(op_type, self.opset).position
-        data = inputs[position] if position < len(inputs) else None
+        data = self.data_of(op_type, inputs)
+        if self.device_only and data and data.varies and self.falls_back(op_type, data.element):
+            return f"ONNX {op_type} would run on the CPU"
         if data is not None and not self._has_kernel(op_type, data.element):
             dtype = data.element.numpy().name
             wider = "float32" if data.element.is_floating_point() else "int32 or float32"
