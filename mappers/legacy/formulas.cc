@@ -36,7 +36,8 @@ P2O_FORMULA(NearlyEqual, Mapper,
 
 P2O_FORMULA(DataNorm, Mapper,
             Signature({"data_norm"}, {"scale", "bias", "x", "count", "sum", "square_sum"}, {"out"},
-                      "no slot_dim")) {
+                      "no slot_dim")
+                .InFloat32()) {
   Require(Attr<int64_t>("slot_dim") <= 0, "its attribute slot_dim is set");
   Ignore("data_layout", "a matrix has its channels last in either");
   const Value x = Input("x"), count = Input("count");
@@ -45,7 +46,7 @@ P2O_FORMULA(DataNorm, Mapper,
   return Attr<bool>("enable_scale_and_shift") ? normal * Input("scale") + Input("bias") : normal;
 }
 
-P2O_FORMULA(LocalResponseNorm, Mapper, Signature({"lrn"}, {"x"}, {"out"})) {
+P2O_FORMULA(LocalResponseNorm, Mapper, Signature({"lrn"}, {"x"}, {"out"}).InFloat32()) {
   const ChannelOrder order(Attr<std::string>("data_format"));
   const Value x = order.ToOnnx(Input("x"));
   const int64_t n = Attr<int64_t>("n");

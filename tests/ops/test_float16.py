@@ -9,7 +9,7 @@ import pytest
 
 from deformable_attention import call_custom_op
 from onnxbase import assert_same
-from ops import float16_rows
+from ops import float16_rows, test_float16_legacy
 from ops.half import retype_as_half, run_in_half
 from ops.test_rows import ROWS, TABLE
 
@@ -114,7 +114,7 @@ def test_random_op_in_half(op_case, op):
 
 
 def test_every_op_has_a_row_in_half():
-    covered = {op for row in HALF_ROWS for op in row.ops}
+    covered = {op for row in HALF_ROWS for op in row.ops} | set(test_float16_legacy.FORMS)
     covered |= {alias for alias, op in ALIASES.items() if op in covered}
     missing = set(TABLE) - covered - set(RANDOM) - set(WITHOUT_FLOATS.split())
     assert not missing, " ".join(sorted(missing))

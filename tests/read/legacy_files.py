@@ -3,7 +3,7 @@
 import numpy as np
 from paddle.base.proto import framework_pb2 as pb
 
-_DTYPES = {"bool": 0, "int32": 2, "int64": 3, "float32": 5}
+_DTYPES = {"bool": 0, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "int8": 21}
 _DENSE, _ARRAY = 7, 13
 
 
@@ -50,6 +50,8 @@ class Block:
 def _fields(value):
     if isinstance(value, Block):
         return {"type": pb.BLOCK, "block_idx": value.message.idx}
+    if isinstance(value, list) and any(isinstance(number, float) for number in value):
+        return {"type": pb.FLOATS, "floats": value}
     if isinstance(value, list):
         return {"type": pb.INTS, "ints": value}
     kind, field = {
