@@ -17,7 +17,7 @@ from onnxbase import open_session
 #: A float16 model gives these ops their numbers and statistics in float32.
 _READ_FLOAT32_CONSTANTS = {"1.batch_norm", "1.batch_norm_", "1.clip", "1.full_like", "1.scale"}
 #: The reference evaluator lacks these, gets some of their forms wrong, or takes seconds.
-_BY_ONNXRUNTIME = """Conv ConvTranspose Gather GridSample HardSigmoid HardSwish MaxRoiPool
+_BY_ONNXRUNTIME = """Conv ConvTranspose Gather GridSample HardSigmoid HardSwish LRN MaxRoiPool
 NonMaxSuppression Resize Softplus Softsign Unique""".split()
 
 

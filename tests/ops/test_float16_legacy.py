@@ -1,6 +1,6 @@
 """The ops of Paddle 1 and 2 that Paddle 3 lacks or has redefined, in float16.
 
-The oracle is the export of the same file in float32, which the tests of read/ hold against Paddle 2.
+The oracle is the export of the same file in float32.
 """
 
 import numpy as np
