@@ -19,8 +19,11 @@ import onnxruntime as ort
 import paddle
 
 import p2o_ext
+from p2o_ext.targets.profile import find_profile
 
-ALL_OPSETS = range(7, 22)
+#: The newest that both onnx and onnxruntime know.
+NEWEST_OPSET = find_profile(f"onnxruntime-{ort.__version__}").opsets[-1]
+ALL_OPSETS = range(7, NEWEST_OPSET + 1)
 #: One opset from each stretch over which the builder's spelling stays the same.
 KEY_OPSETS = (7, 9, 10, 11, 13, 16, 18, 19, 21)
 DATA = Path(__file__).with_name("data")

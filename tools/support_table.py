@@ -21,7 +21,7 @@ says what blocks one model.
 
 - Names are those of `model.json`. An in-place op, such as `add_`, and an op of a legacy model, such
   as `elementwise_add`, convert as the op that they stand for.
-- An op converts from the opset given up to 21. **Rungs** are the opsets at which its mapper has a
+- An op converts from the opset given, upwards. **Rungs** are the opsets at which its mapper has a
   graph of its own; see [the ladder](architecture.md#the-ladder).
 - A form outside an op's limits stops the export with the reason.
 - The ops of int8 quantised models are refused. Export the float model and quantise the ONNX file.

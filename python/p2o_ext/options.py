@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
+from onnx.defs import onnx_opset_version
 
 from p2o_ext.errors import OptionError
 
-LOWEST_OPSET, HIGHEST_OPSET = 7, 21
+LOWEST_OPSET, HIGHEST_OPSET = 7, onnx_opset_version()
 
 PathArgument = str | os.PathLike[str]
 #: Arrays by input name, or an .npz file of them.
@@ -76,7 +77,7 @@ def check_opset(opset: object) -> None:
     if not _is_whole(opset) or opset not in range(LOWEST_OPSET, HIGHEST_OPSET + 1):
         raise OptionError(
             f"opset {opset!r} is out of range: choose a whole number from {LOWEST_OPSET} to "
-            f"{HIGHEST_OPSET}."
+            f"{HIGHEST_OPSET}, the newest that the installed onnx knows."
         )
 
 

@@ -1,3 +1,4 @@
+import onnx
 import paddle
 import paddle.nn.functional as F
 import pytest
@@ -75,8 +76,8 @@ def test_an_op_without_a_rule_goes_to_the_host_with_a_warning(op_case, rng, monk
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"opset": 6}, "from 7 to 21"),
-        ({"opset": 22}, "from 7 to 21"),
+        ({"opset": 6}, "from 7 to "),
+        ({"opset": onnx.defs.onnx_opset_version() + 1}, "the newest that the installed onnx knows"),
         ({"opset": "11"}, "whole number"),
         ({"opset": 11.0}, "whole number"),
         ({"fp16": "False"}, "True or False"),

@@ -44,7 +44,7 @@ def test_the_ladder_steps_past_what_the_target_lacks(tmp_path, target, native):
 def test_versions_compare_as_numbers_and_inherit():
     assert find_profile("onnxruntime-1.9").opsets[-1] == 15
     assert find_profile("onnxruntime-1.16.3").opsets[-1] == 19
-    assert find_profile("onnxruntime-1.100").opsets[-1] == 21
+    assert find_profile("onnxruntime-1.100").opsets[-1] > 21
     assert "GridSample" in find_profile("tensorrt-8.4").lacks
     assert "GridSample" not in find_profile("tensorrt-8.6").lacks
     assert "Unique" in find_profile("tensorrt").lacks

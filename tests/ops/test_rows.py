@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 import p2o_ext
+from onnxbase import NEWEST_OPSET
 from p2o_ext import _core
 
-OPSETS = (7, 11, 13, 18, 21)
+OPSETS = (7, 11, 13, 18, NEWEST_OPSET)
 ROWS = [
     row
     for file in sorted(Path(__file__).parent.glob("rows_*.py"))

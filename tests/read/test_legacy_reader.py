@@ -60,7 +60,7 @@ def test_the_table_and_the_rewrites_name_each_other():
 def test_what_is_not_understood_is_a_blocker(tmp_path, kind, inputs, attributes, reason):
     [blocker] = p2o_ext.inspect(one_op(tmp_path, kind, inputs, **attributes)).blockers
 
-    assert blocker.op.removeprefix("legacy.") == kind
+    assert blocker.op == kind
     assert blocker.place.endswith("[y]")
     assert reason in blocker.reason
 

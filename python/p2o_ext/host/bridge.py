@@ -46,9 +46,7 @@ class Host:
         self._unknown_ops: set[str] = set()
 
     def convert(self, op: Op, operands: Sequence[Operand], used: Sequence[bool]) -> list[Operand]:
-        refuse_known_faults(op, operands)
-        if op.refusal:
-            raise Unsupported(op.refusal)
+        refuse_known_faults(op)
         if op.is_custom or op.name in self._unknown_ops or not _is_installed():
             raise UnknownOp
         declared = _result_types(op, operands)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from p2o_ext._core import Unsupported
-from p2o_ext.lower.bound import Operand
-from p2o_ext.program import Op, TensorType, Var
+from p2o_ext.program import Op
 
 _QUANTISED = (
     "int8 quantised models are not supported; export the float model, and quantise the ONNX file"
@@ -18,16 +15,6 @@ _QUANTISING_OPS = (
 )
 
 
-def refuse_known_faults(op: Op, operands: Sequence[Operand]) -> None:
-    if op.is_custom:
-        return
-    if op.name.startswith(_QUANTISING_OPS):
+def refuse_known_faults(op: Op) -> None:
+    if not op.is_custom and op.name.startswith(_QUANTISING_OPS):
         raise Unsupported(_QUANTISED)
-    if any(
-        isinstance(x, list) and _is_tensor(v) for x, v in zip(operands, op.operands, strict=True)
-    ):
-        raise Unsupported("it is not converted for complex tensors")
-
-
-def _is_tensor(var: Var | None) -> bool:
-    return var is not None and isinstance(var.type, TensorType)

@@ -35,7 +35,9 @@ def refusal(model: str, options: Options, blockers: Sequence[Blocker], cut: Sequ
     lines += describe_blockers(blockers)
     needed = [blocker.lowest_opset for blocker in blockers if blocker.lowest_opset]
     if len(needed) == len(blockers):
-        lines.append(f"Export it at opset {max(needed)} or higher.")
+        is_too_low = min(needed) > options.opset
+        advice = f"opset {max(needed)} or higher" if is_too_low else "a lower opset"
+        lines.append(f"Export it at {advice}.")
     elif options.input_shapes and not cut:
         lines.append(
             "If sizes do not fit together, check that the model accepts these input_shapes."

@@ -23,7 +23,7 @@ def lowest_opset(given: GivenModel, options: Options, asked: Conversion) -> int 
             continue
         if not attempt.blockers:
             return opset
-        needed = [blocker.lowest_opset for blocker in attempt.blockers if blocker.lowest_opset]
+        needed = [n for blocker in attempt.blockers if (n := blocker.lowest_opset or 0) > opset]
         if not needed and opset >= options.opset:
             break
         opset = max(needed, default=opset + 1 if not asked.blockers else options.opset)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,6 @@ from p2o_ext.lower.padding.rows import Rows
 from p2o_ext.lower.rule_builder import BrokenRule, apply_rule
 from p2o_ext.lower.rules import Rules
 from p2o_ext.lower.tensor_array import TensorArray
-from p2o_ext.options import HIGHEST_OPSET
 from p2o_ext.program import Block, ListType, Op, TensorType, Type, Var
 from p2o_ext.read.model import SavedModel
 from p2o_ext.results import Blocker
@@ -117,6 +117,8 @@ class Walk:
                 value.dims = self._emitter.symbols.fill([None] * len(expected.shape))
 
     def _convert(self, op: Op, operands: list[Bound]) -> tuple[list[Bound], Converter]:
+        if op.refusal:
+            raise Unsupported(op.refusal)
         used = [var.is_used for var in op.results]
         try:
             with self._emitter.atomically():
@@ -186,6 +188,8 @@ class Walk:
 
     def _blocker(self, op: Op, operands: list[Bound], error: Exception) -> Blocker:
         reason = str(error)
+        if op.refusal:  # The reader's prefix keeps every pass from taking it for the real op.
+            return Blocker(op.name.removeprefix("legacy."), op.label, reason, None)
         if isinstance(error, BrokenRule):
             self.cause = self.cause or error.__cause__
             return Blocker(op.name, op.label, reason, None)
@@ -197,13 +201,16 @@ class Walk:
         return Blocker(op.name, op.label, reason, self._lowest_opset(op, operands))
 
     def _lowest_opset(self, op: Op, operands: list[Bound]) -> int | None:
-        """The lowest opset above the target's at which the op converts."""
+        """The next opset up at which the op converts, or else the lowest that has a lost kernel."""
         emitter, target = self._emitter, self._emitter.target
         if op.blocks:  # The ops inside report their own needs.
             is_ruled_out = target.rules_out("If" if op.name == "if" else "Loop")
             too_low = target.opset < subgraphs.LOWEST_OPSET and not is_ruled_out
             return subgraphs.LOWEST_OPSET if too_low else None
-        for opset in range(target.opset + 1, HIGHEST_OPSET + 1):
+        opsets = [opset for opset in target.profile.opsets if opset > target.opset]
+        if target.opset >= min(target.profile.lacks_from.values(), default=math.inf):
+            opsets += range(target.profile.opsets[0], target.opset)
+        for opset in opsets:
             mark, emitter.target = emitter.mark(), replace(target, opset=opset)
             try:
                 self._convert(op, operands)

@@ -66,7 +66,7 @@ def open_given(
             scratch = Path(folder).absolute()
             given = scratch / "layer" / "model" if is_layer(model) else as_path(model, "The model")
             layer = LiveLayer(model, input_spec, given) if is_layer(model) else None
-            saved = open_model(given, weights, scratch, rules.slot_order)
+            saved = open_model(given, weights, rules.slot_order)
             if layer:
                 layer.arrange(saved.program)
             saved = replace(saved, notes=[*saved.notes, *simplify(saved.program)])

@@ -23,9 +23,7 @@ class SavedModel:
         return {self.path, *(weight.path for weight in self.weights.values())}
 
 
-def open_model(
-    given: Path, params_file: Path | None, scratch: Path, slot_order: legacy.SlotOrder
-) -> SavedModel:
+def open_model(given: Path, params_file: Path | None, slot_order: legacy.SlotOrder) -> SavedModel:
     path, notes = locate.find_program(given)
     sniff.refuse_other_kinds(path)
     if (size := path.stat().st_size) > limits.PROGRAM_BYTES:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from p2o_ext.graph.data_shapes import shape_depends_on_data
 from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value
+from p2o_ext.targets.profile import find_profile
 from p2o_ext.targets.target import Target
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -22,6 +23,8 @@ def cautions(graph: ir.Graph, target: Target) -> Iterator[str]:
         found = {n.op_type for n in nodes if target.has_fault(fault, n.op_type) and applies(n)}
         return ", ".join(sorted(found))
 
+    if target.opset > (newest := find_profile("onnxruntime").opsets[-1]):
+        yield f"The newest onnxruntime that p2o_ext knows loads opsets up to {newest} only."
     open_inputs = [value.name for value in graph.inputs if _has_unknown_size(value)]
     if open_inputs and target.has_fault("fixed_inputs"):
         yield (

@@ -6,6 +6,7 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
     opsets             the lowest and highest that it loads
     tuning             "cpu" or another of tunings.py
     lacks              op types that it cannot run; `gains` takes some off that list
+    lacks_from.<N>     op types that it cannot run from opset N on; replaces all earlier entries
     has                in place of `lacks`: the only op types that it runs
     slow               op types that a decomposition beats
     faults             names from faults.py; "name:Op" for one that touches only that op
@@ -52,6 +53,8 @@ class Profile:
     opsets: range
     tuning: Tuning
     lacks: frozenset[str]
+    #: An op -> the opset from which it has no kernel.
+    lacks_from: Mapping[str, int]
     slow: frozenset[str]
     faults: frozenset[str]
     #: An op and a dtype -> the lowest opset at which there is a kernel. Absent: at any.
@@ -123,9 +126,10 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
     lowest, highest = latest["opsets"]
     return Profile(
         name,
-        range(lowest, highest + 1),
+        range(lowest, min(highest, HIGHEST_OPSET) + 1),
         TUNINGS[latest["tuning"]],
         frozenset(lacks),
+        {op: int(opset) for opset, ops in latest["lacks_from"].items() for op in ops.split()},
         frozenset(latest.get("slow", "").split()),
         frozenset(faults),
         kernel_from,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -39,7 +40,8 @@ class Target:
         return replace(self, profile=replace(self.profile, kernel_from=dict(own)))
 
     def rules_out(self, op_type: str) -> bool:
-        return op_type in self.without or op_type in self.profile.lacks
+        is_lacking = op_type in self.profile.lacks or self._has_lost(op_type)
+        return op_type in self.without or is_lacking
 
     def has(self, op_type: str, dtype: ir.DataType | None = None) -> bool:
         """`dtype` is that of the op's data: its first input that may be of several dtypes."""
@@ -81,6 +83,11 @@ class Target:
             return f"it needs ONNX {op_type}, which `without` rules out"
         if op_type in self.profile.lacks:
             return f"it needs ONNX {op_type}, which {name} lacks"
+        if self._has_lost(op_type):
+            since = self.profile.lacks_from[op_type]
+            return (
+                f"it needs ONNX {op_type}, for which onnxruntime has no kernel from opset {since}"
+            )
         data = self.data_of(op_type, inputs)
         if self.device_only and data and data.varies and self.falls_back(op_type, data.element):
             return f"ONNX {op_type} would run on the CPU"
@@ -97,6 +104,9 @@ class Target:
         never = [*self.profile.never.get(op_type, ()), *self.profile.never.get("any", ())]
         form = unsupported_form(node, self.profile.only.get(op_type, {}), never)
         return form and f"it needs ONNX {op_type} with {form}, which {name} lacks"
+
+    def _has_lost(self, op_type: str) -> bool:
+        return self.opset >= self.profile.lacks_from.get(op_type, math.inf)
 
     def _has_kernel(self, op_type: str, dtype: ir.DataType) -> bool:
         return self.opset >= self.profile.kernel_from.get((op_type, dtype), 0)
