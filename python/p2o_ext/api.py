@@ -35,6 +35,7 @@ def export(
     verify: bool | Feed = False,
     static_shapes: bool | None = None,
     cut_before: Iterable[str] = (),
+    fuse: bool = True,
 ) -> Export:
     """Write an ONNX model that computes what the Paddle model computes, or raise ExportError.
 
@@ -56,6 +57,7 @@ def export(
         static_shapes: Pad the results whose length depends on the data, and add their counts. By
             default, if the target needs it.
         cut_before: Paddle op types or places, whose operands become the outputs.
+        fuse: Whether to merge ops into faster ones. False gives the graph op by op.
     """
     options = Options(
         opset,
@@ -69,6 +71,7 @@ def export(
         clamp_inf,
         static_shapes,
         cut_before,
+        fuse,
     )
     if save_file is None and is_layer(model_dir):
         raise OptionError("A Layer has no folder to save beside, so pass save_file.")

@@ -41,10 +41,11 @@ class Options:
     clamp_inf: float | None = None
     static_shapes: bool | None = None
     cut_before: Iterable[str] = ()
+    fuse: bool = True
 
     def __post_init__(self) -> None:
         check_opset(self.opset)
-        for flag in ("fold_constants", "fp16"):
+        for flag in ("fold_constants", "fp16", "fuse"):
             if getattr(self, flag) not in (True, False):
                 raise OptionError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
         if self.static_shapes not in (True, False, None):
@@ -64,6 +65,7 @@ class Options:
             "clamp_inf": _magnitude(self.clamp_inf),
             "static_shapes": None if self.static_shapes is None else bool(self.static_shapes),
             "cut_before": _op_types(self.cut_before),
+            "fuse": bool(self.fuse),
         }
         for name, value in plain.items():
             object.__setattr__(self, name, value)

@@ -45,7 +45,7 @@ def test_export_prints_the_result_and_the_deform_conv_notice(run, file):
 def test_flags_mirror_the_keywords(run, file):
     flags = """--opset 18 --without GridSample,Einsum --input-shapes x=1,3,h,8 --input-names x
         --output-names fetch_name_1=logits --no-fold-constants --fp16 --clamp-inf 1e4
-        --target onnxruntime-1.24 --verify"""
+        --target onnxruntime-1.24 --no-fuse --verify"""
 
     status, out, _ = run("export", MODEL, "-o", file, *flags.split())
 
@@ -60,6 +60,9 @@ def test_flags_mirror_the_keywords(run, file):
         "fp16": True,
         "clamp_inf": 1e4,
         "target": "onnxruntime-1.24",
+        "fuse": False,
+        "static_shapes": None,
+        "cut_before": [],
     }
 
 

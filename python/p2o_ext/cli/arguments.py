@@ -112,6 +112,12 @@ def _add_graph_flags(parser: argparse.ArgumentParser) -> None:
         help="compute at export time what does not depend on the inputs",
     )
     parser.add_argument(
+        "--fuse",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="merge ops into faster ones; --no-fuse gives the graph op by op",
+    )
+    parser.add_argument(
         "--static-shapes",
         action=argparse.BooleanOptionalAction,
         help="pad results whose length depends on the data; default: if the target needs it",
@@ -147,6 +153,7 @@ def graph_options(args: argparse.Namespace) -> dict[str, Any]:
         "clamp_inf": args.clamp_inf,
         "static_shapes": args.static_shapes,
         "cut_before": _comma_separated(args.cut_before),
+        "fuse": args.fuse,
     }
 
 

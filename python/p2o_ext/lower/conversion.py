@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import onnx_ir as ir
@@ -15,11 +15,13 @@ from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import PART_DTYPES, Bound, Complex, placeholder
 from p2o_ext.lower.ends import Ends, make_ends
+from p2o_ext.lower.fused_walk import FusedWalk
 from p2o_ext.lower.padding import Padder
 from p2o_ext.lower.padding.outputs import as_outputs, count_name
-from p2o_ext.lower.walk import Walk
+from p2o_ext.lower.walk import Converter
 from p2o_ext.options import Options
-from p2o_ext.program import TensorType, Var
+from p2o_ext.program import Op, TensorType, Var
+from p2o_ext.program.patterns import fuse
 from p2o_ext.read.given import GivenModel
 from p2o_ext.results import Blocker, OpInfo, TensorInfo
 from p2o_ext.targets import resolve_target
@@ -48,6 +50,9 @@ class Conversion:
 
 def convert(given: GivenModel, options: Options) -> Conversion:
     saved = given.saved
+    if options.fuse:
+        fused = fuse(saved.program, saved.weights, given.rules.ops, options.fp16)
+        saved = replace(saved, program=fused)
     body = saved.program.body
     target = resolve_target(
         options.target, options.opset, list(options.without), options.static_shapes
@@ -56,13 +61,15 @@ def convert(given: GivenModel, options: Options) -> Conversion:
     emitter.padder = Padder(emitter) if target.static_shapes else None
     ends = make_ends(saved.program, _for_kept_inputs(given, options), emitter.symbols)
     with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
-        walk = Walk(saved, emitter, given.rules, given.scratch, lambda: advance(1))
+        walk = FusedWalk(saved, emitter, given.rules, given.scratch, lambda: advance(1))
         results = walk.block(body, list(ends.inputs.values()))
+    if walk.is_blocked_by_fusion:  # The ops may convert one by one, or else be named one by one.
+        return convert(given, replace(options, fuse=False))
 
     blockers = [*_input_blockers(emitter, ends), *walk.blockers.values()]
     outputs = _outputs(emitter, ends, zip(results, body.yields, strict=True), blockers)
     model = assemble(emitter, ends.inputs, outputs, ends.axis_names)
-    ops = _op_counts(walk)
+    ops = _op_counts(walk.original_sources(given.saved.program.body))
     return Conversion(
         model,
         inputs=tuple(map(_tensor_info, model.graph.inputs)),
@@ -148,8 +155,8 @@ def _tensor_info(value: ir.Value) -> TensorInfo:
     return TensorInfo(value.name, value.dtype.numpy().name, shape)
 
 
-def _op_counts(walk: Walk) -> tuple[OpInfo, ...]:
-    converted = walk.sources.items()
+def _op_counts(sources: Mapping[Op, Converter]) -> tuple[OpInfo, ...]:
+    converted = sources.items()
     counts = Counter((op.name, *source) for op, source in converted if "." not in op.name)
     ops = (OpInfo(name, count, source, rung) for (name, source, rung), count in counts.items())
     return tuple(sorted(ops, key=lambda entry: (entry.op, entry.source, entry.rung or 0)))
