@@ -8,6 +8,7 @@ from pathlib import Path
 from p2o_ext.errors import ExportError, printable
 from p2o_ext.finish.clamp_inf import clamp_infinities
 from p2o_ext.finish.fp16 import convert_to_fp16
+from p2o_ext.finish.int8 import arrange_int8
 from p2o_ext.finish.metadata import record_provenance
 from p2o_ext.finish.serialize import Serialized
 from p2o_ext.finish.write import check_destination, default_destination, write
@@ -33,6 +34,7 @@ def export(given: GivenModel, options: Options, path: Path | None, verify: bool 
         cut = helpful_cut(given, options, made.blockers)
         raise ExportError(refusal(given.name, options, made.blockers, cut)) from made.cause
 
+    arrange_int8(made.model, options)
     if options.clamp_inf is not None:
         clamp_infinities(made.model, options.clamp_inf)
     if options.fp16:

@@ -4,13 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import paddle
-import pytest
 from paddle2onnx.paddle2onnx_cpp2py_export import get_all_supported_operators_pir
 
-import p2o_ext
-from onnxbase import normal, uniform
-from ops.rows_legacy import legacy_op
 from p2o_ext.lower.support import supported_ops
 
 #: The host files some mappers under the legacy op's name.
@@ -42,38 +37,12 @@ PIR_NAMES = {
 TOOL = Path(__file__).parents[2] / "tools" / "support_table.py"
 
 
-def test_every_op_that_the_host_knows_is_listed_or_quantises():
+def test_every_op_that_the_host_knows_is_listed():
     names = {name.removesuffix("_") for name in get_all_supported_operators_pir()}
     ops = {PIR_NAMES.get(name, name.removeprefix("reduce_")) for name in names}
     list_ops = {"builtin_combine", "builtin_slice", "builtin_split"}
 
-    unlisted = ops - list_ops - {entry.op for entry in supported_ops()}
-
-    assert unlisted == {"quantize_linear", "dequantize_linear"}
-
-
-def quantised(x, scale, zero):
-    y = paddle._C_ops.quantize_linear(
-        x, scale, zero, scale, scale, -1, 8, -128, 127, 0, True, False
-    )
-    return y[0]
-
-
-@pytest.mark.parametrize(
-    ("graph", "legacy"),
-    [
-        (quantised, False),
-        (legacy_op("quantize_linear", "X Scale ZeroPoint", "Y", without=["qmin", "qmax"]), True),
-        (legacy_op("dequantize_linear", "X Scale ZeroPoint", "Y", without=["qmin", "qmax"]), True),
-        (lambda x, a, b: legacy_op("fake_quantize_abs_max", "X", "Out OutScale")(x * a + b), True),
-    ],
-)
-def test_int8_quantisation_is_refused(op_case, rng, graph, legacy):
-    example = [normal(rng, 1, 3), uniform(rng, 1, 2, 1), uniform(rng, 0, 0, 1)]
-    case = op_case(graph, example, legacy=legacy)
-
-    with pytest.raises(p2o_ext.ExportError, match="int8 quantised models are not supported"):
-        case.export(13)
+    assert not ops - list_ops - {entry.op for entry in supported_ops()}
 
 
 def test_the_support_table_is_found_stale_when_a_line_differs(tmp_path):

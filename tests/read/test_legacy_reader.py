@@ -53,7 +53,7 @@ def test_the_table_and_the_rewrites_name_each_other():
         ("fill_constant", {"ShapeTensor": ""}, {"str_value": "many"}, "'str_value' is 'many'"),
         ("sequence_pool", None, {"pooltype": "SUM"}, "LoD sequences"),
         ("lod_reset", None, {}, "LoD sequences"),
-        ("fake_quantize_abs_max", None, {}, "int8 quantised models are not supported"),
+        ("fake_quantize_range_abs_max", {"X": "x", "InScale": "x"}, {}, "saved for training"),
         ("acme_unknown", None, {}, "register_mapper"),
     ],
 )

@@ -28,12 +28,16 @@ _FOLDABLE = _RELAYOUT | frozenset(
     Range Reciprocal ReduceMax ReduceMin ReduceProd ReduceSum Relu Round Sigmoid Sign Sin Sqrt Sub
     Sum Tanh Tile Trilu Where Xor""".split()
 )
+#: Ops that cannot fail, whatever the numbers, so that they may wait until the model is written.
+_DEFERRABLE = _RELAYOUT | frozenset("Abs Add Clip Floor Max Min Mul Neg Relu Round Sub".split())
+_MOST_DEFERRED_NODES = 24
 
 
-class _Relaid(ir.LazyTensor):
-    """A large weight in another layout or dtype, computed whenever it is read."""
+class _Deferred(ir.LazyTensor):
+    """A large constant that is computed from weights on disk whenever it is read."""
 
-    depth = 0
+    #: How many nodes one reading computes.
+    cost = 0
 
 
 def fold(
@@ -49,10 +53,12 @@ def fold(
         counts = [given]
     if None in counts or sum(filter(None, counts)) > max(given, _MOST_ELEMENTS_MADE):
         return None
-    if node.op_type in _RELAYOUT and present[0].known is None:
-        depth = getattr(present[0].const_value, "depth", 0)
-        if depth < 8 and min(filter(None, counts), default=0) > MOST_ELEMENTS_IN_MEMORY:
-            return [_relaid(node, opset, inputs, outputs, i, depth) for i in range(len(outputs))]
+    on_disk = [value.const_value for value in present if value.known is None]
+    if on_disk and node.op_type in _DEFERRABLE:
+        cost = 1 + sum(getattr(tensor, "cost", 0) for tensor in on_disk)
+        is_large = min(filter(None, counts), default=0) > MOST_ELEMENTS_IN_MEMORY
+        if is_large and cost <= _MOST_DEFERRED_NODES:
+            return [_deferred(node, opset, inputs, outputs, i, cost) for i in range(len(outputs))]
     try:
         return _evaluate(node, opset, inputs, outputs)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
@@ -64,19 +70,19 @@ def _count(value: Value) -> int | None:
     return None if shape is None else math.prod(shape)
 
 
-def _relaid(
+def _deferred(
     node: onnx.NodeProto,
     opset: int,
     inputs: Sequence[Value | None],
     outputs: Sequence[Value],
     index: int,
-    depth: int,
-) -> _Relaid:
+    cost: int,
+) -> _Deferred:
     def compute() -> ir.TensorProtocol:
         return ir.Tensor(_evaluate(node, opset, inputs, outputs)[index])
 
-    tensor = _Relaid(compute, outputs[index].element, ir.Shape(outputs[index].dims or ()))
-    tensor.depth = depth + 1
+    tensor = _Deferred(compute, outputs[index].element, ir.Shape(outputs[index].dims or ()))
+    tensor.cost = cost
     return tensor
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,10 @@ _MARKER = 1e4
 _HEADROOM = 8
 #: With fewer values, a row or column may be small by chance.
 _TELLING_COUNT = 8
+#: The share of their mean magnitude by which a quantised model's results may be off on average.
+QUANTIZATION_NOISE = 0.05
+#: One row or column of them may be off by this many times as much.
+_PART_NOISE = 6
 
 
 @dataclass(frozen=True)
@@ -95,3 +99,29 @@ def compare(
         )
         return OutputCheck(name, error, False, detail)
     return OutputCheck(name, error, ok, detail)
+
+
+def compare_by_mean(
+    name: str, expected: Array, got: Array, tolerance: Tolerance, by_part: bool = True
+) -> OutputCheck:
+    """For a quantised model, where one value rounded the other way changes many after it."""
+    strict = compare(name, expected, got, tolerance, by_part)
+    if strict.ok or not math.isfinite(strict.error):
+        return strict
+    share = QUANTIZATION_NOISE + tolerance.rtol
+    if expected.dtype.kind != "f":
+        return compare(name, expected, got, replace(tolerance, rtol=share))
+    gaps, size = differences(expected, got), _magnitudes(expected)
+    is_marker = size >= _MARKER
+    gaps, size = (np.where(is_marker & (gaps <= share * size), 0, x) for x in (gaps, size))
+    detail = f"mean error {gaps.mean():.3g}, in quantised values of {size.mean():.3g} on average"
+    ok = bool(gaps.mean() <= tolerance.atol + share * size.mean())
+    for axis in range(size.ndim if ok and by_part else 0):
+        others = tuple(other for other in range(size.ndim) if other != axis)
+        count = size.size // size.shape[axis]
+        is_telling = np.count_nonzero(size, others) > max(count / 2, _TELLING_COUNT)
+        bound = tolerance.atol + _PART_NOISE * share * size.mean(others)
+        if (beyond := is_telling & (gaps.mean(others) > bound)).any():
+            detail += f", and far more at index {beyond.argmax()} of axis {axis}"
+            return OutputCheck(name, strict.error, False, detail)
+    return OutputCheck(name, strict.error, ok, detail)

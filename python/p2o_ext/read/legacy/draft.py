@@ -25,7 +25,7 @@ class Draft:
     def __init__(self, builder: Builder, stored: StoredOp, spelling: Spelling) -> None:
         self.builder, self.stored, self._spelling = builder, stored, spelling
         self.name, self.reduces = spelling.op, spelling.reduces and builder.version < PADDLE_2_6
-        self._outputs = spelling.outputs.split()
+        self.outputs = spelling.outputs.split()
         self._following: list[Op] = []
         self._computed = dict(stored.computed)
         self.attributes = self._known_attributes()
@@ -40,7 +40,7 @@ class Draft:
         if "dtype" in self.attributes:
             self.attributes["dtype"] = _dtype_name(self.attributes["dtype"])
         #: The variable of the first result, and the type that the result gets.
-        self.target = self._variables(self._outputs[0])[0]
+        self.target = self._variables(self.outputs[0])[0]
         self.result_type = self.target.type
 
     def become(self, name: str, /, *operands: Var | None, **attributes: Any) -> None:
@@ -52,8 +52,8 @@ class Draft:
 
     def finish(self) -> None:
         op = Op(self.name, self.operands, [], self.attributes)
-        slots = [self._variables(slot, at_least=0) for slot in self._outputs]
-        for slot, variables in zip(self._outputs, slots, strict=True):
+        slots = [self._variables(slot, at_least=0) for slot in self.outputs]
+        for slot, variables in zip(self.outputs, slots, strict=True):
             types = tuple(variable.type for variable in variables)
             declared = ListType(types) if slot.endswith("*") else next(iter(types), None)
             op.results.append(
@@ -62,7 +62,7 @@ class Draft:
                 )
             )
         self.builder.add(op, self.target.name)
-        for slot, variables, var in zip(self._outputs, slots, op.results, strict=True):
+        for slot, variables, var in zip(self.outputs, slots, op.results, strict=True):
             if variables and not slot.startswith("~"):
                 self._assign(variables, self._followed(var) if var is op.results[0] else var)
         self._refuse_other_outputs()
@@ -87,7 +87,7 @@ class Draft:
 
     def _refuse_other_outputs(self) -> None:
         """Such as XShape, which only a gradient reads."""
-        listed = {slot.strip("~*") for slot in self._outputs}
+        listed = {slot.strip("~*") for slot in self.outputs}
         for slot, variables in self.stored.outputs.items():
             if variables and slot not in listed:
                 results = [self.builder.value(variable.type) for variable in variables]

@@ -263,6 +263,29 @@ def pad2d(op: Draft) -> None:
     return op.then("squeeze", depth)
 
 
+# Quantisation
+
+
+@rewrite
+def levels_of_bits(op: Draft) -> None:
+    """Paddle 3 writes the highest level, and Paddle 2 takes it from the bit length."""
+    if "qmax" not in op.stored.attributes:
+        if not 2 <= (bits := op.attributes["bit_length"]) <= 16:
+            raise not_known("bit_length", bits)
+        op.attributes["qmax"] = 2 ** (bits - 1) - 1
+
+
+@rewrite
+def saved_channel_scales(op: Draft) -> None:
+    """With is_test, the op reads its scales from the weight that is named as its output."""
+    saved = op.stored.outputs.get("OutScale", [])
+    if op.attributes["is_test"] and len(saved) == 1 and saved[0].is_weight:
+        op.operands.append(op.builder.read(saved[0]))
+        op.name, op.attributes["only_observer"] = "quantize_linear", False
+        levels_of_bits(op)
+        op.outputs[1] = "~OutScale"
+
+
 # Making tensors
 
 
