@@ -9,39 +9,75 @@ import onnx_ir as ir
 
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import Bound, tensor, without_arrays
+from p2o_ext.lower.site import Site
 from p2o_ext.lower.walk import Converter, Walk
-from p2o_ext.program import Block, Op
-from p2o_ext.program.patterns import Folded, Fused
+from p2o_ext.program import Block, Op, Var
+from p2o_ext.program.patterns import Folded, Fused, Shortcut
 
 _WITH_BIAS = {"Conv": "Conv", "ConvTranspose": "ConvTranspose", "MatMul": "Gemm"}
 
 
 class FusedWalk(Walk):
+    #: Whether a Shortcut's steps are being converted only for their sizes.
+    _is_trying = False
+
     @property
     def is_blocked_by_fusion(self) -> bool:
         return any(isinstance(op, Fused) for op in self.blockers)
 
     def original_sources(self, body: Block) -> dict[Op, Converter]:
-        """For the program as it was. An op that is gone counts with the op that it went into."""
-        by_label = {op.label: by for op, by in self.sources.items() if not isinstance(op, Folded)}
-        walked = {op.label for op in self._model.program.body.all_ops()}
+        """For the program as it was. An op that was folded away needed none but its lowest rung."""
+        own = {op.label: by for op, by in self.sources.items() if not isinstance(op, Folded)}
+        kept = (*self._model.program.body.all_ops(), *self.blockers)
+        seen = {op.label for op in kept if not isinstance(op, Folded)}
         found: dict[Op, Converter] = {}
-        for op in reversed(list(body.all_ops())):
-            if op.label in by_label:
-                found[op] = by_label[op.label]
-            elif op.label not in walked:
-                readers = (found[use] for var in op.results for use in var.uses if use in found)
-                if source := next(readers, None):
-                    found[op] = source
+        for op in body.all_ops():
+            if op.label in own:
+                found[op] = own[op.label]
+            elif op.label not in seen and op.name in self._table:
+                found[op] = "table", min(self._table[op.name].rungs)
         return found
+
+    def _op(self, op: Op) -> list[Bound]:
+        if not isinstance(op, Shortcut):
+            return super()._op(op)
+        emitter, operands = self._emitter, {var: self._lookup(var) for var in op.operands if var}
+        if not any(isinstance(x, Value) and x.padded for x in operands.values()):
+            with suppress(Unsupported), emitter.atomically():
+                return self._take(op, operands)
+        return self.block(op.steps, [])
+
+    def _take(self, op: Shortcut, operands: dict[Var, Bound]) -> list[Bound]:
+        emitter, steps = self._emitter, op.steps
+        mark, self._is_trying = emitter.mark(), True
+        try:
+            [expected] = self.block(steps, [])
+        finally:
+            self._is_trying = False
+        tried = {var: self._lookup(var) for var in steps.defined()}
+        emitter.rewind(mark)
+        site = Site(emitter, operands | tried, tried)
+        site.require(self.blockers.keys().isdisjoint(steps.ops))
+        result, expected = op.lower(site), tensor(expected)
+        site.require((result.element, result.rank) == (expected.element, expected.rank))
+        sizes = map(fixed, zip(result.dims or (), expected.dims or (), strict=True))
+        site.require(all(not pair or pair[0] == pair[1] for pair in sizes))
+        self._annotate(op, 0, result, op.results[0].type, set(emitter.nodes[mark[0] :]))
+        self.sources.update(dict.fromkeys([op, *steps.ops], ("table", site.rung)))
+        return [result]
 
     def _by_first_source(
         self, op: Op, operands: list[Bound], used: list[bool]
     ) -> tuple[Sequence[Bound], Converter]:
         if isinstance(op, Folded):
             return [self._folded(op)], ("table", None)
+        if self._is_trying and op.name == "grid_sample":  # Its decomposition takes long to emit.
+            x, grid = map(tensor, operands)
+            dims = x.dims and grid.dims and (*x.dims[:2], *grid.dims[1:-1])
+            return [Value(x.element, dims)], ("table", None)
         if not isinstance(op, Fused):
             return super()._by_first_source(op, operands, used)
         _check_assumptions(op, tensor(operands[0]))

@@ -96,10 +96,6 @@ def _scale(op: Op, position: int, rank: int, x: None, factor: Array) -> Found:
         yield factor, bias if op.attributes["bias_after_scale"] else bias * factor
 
 
-def _assign(op: Op, position: int, rank: int, x: None) -> Found:
-    yield _ONE, _ZERO
-
-
 def _batch_norm(op: Op, position: int, rank: int, x: None, *parameters: Array | None) -> Found:
     given = op.attributes
     is_frozen = given["use_global_stats"] or (
@@ -136,6 +132,5 @@ _READERS: dict[str, Callable[..., Found]] = {
     **dict.fromkeys(("add", "subtract", "multiply", "divide"), _arithmetic),
     **dict.fromkeys(("batch_norm", "sync_batch_norm"), _batch_norm),
     "affine_channel": _affine_channel,
-    "assign": _assign,
     "scale": _scale,
 }

@@ -20,11 +20,13 @@ _ATTRIBUTES = {
         *("is_test", "use_global_stats", "trainable_statistics"),
     },
     "cast": {"dtype"},
+    "dropout": {"is_test", "mode"},
     "full": {"shape", "dtype", "value"},
     "full_int_array": {"dtype", "value"},
     "scale": {"bias", "bias_after_scale"},
 }
 _ATTRIBUTES["sync_batch_norm"] = _ATTRIBUTES["batch_norm"]
+_OPTIONAL = {"dropout": {"p", "seed", "fix_seed"}}
 
 
 class Draft:
@@ -46,14 +48,20 @@ class Draft:
         for op in self.program.body.all_ops():
             yield from op.blocks
 
+    def is_converted_by_table(self, op: Op) -> bool:
+        """And is Paddle's op of that name."""
+        return type(op) is Op and not (op.is_custom or op.refusal or op.name in self._untouched)
+
     def is_ordinary(self, op: Op) -> bool:
-        """Whether it is Paddle's op of that name, converted by the table, with one live result."""
-        if type(op) is not Op or op.is_custom or op.refusal or op.name in self._untouched:
-            return False
-        return bool(op.results) and not any(var.is_used for var in op.results[1:])
+        """Of its results, only the first is read."""
+        has_others = not op.results or any(var.is_used for var in op.results[1:])
+        return self.is_converted_by_table(op) and not has_others
 
     def is_removable(self, op: Op) -> bool:
-        return self.is_ordinary(op) and op.attributes.keys() == _ATTRIBUTES.get(op.name, set())
+        known = _ATTRIBUTES.get(op.name, set())
+        return (
+            self.is_ordinary(op) and op.attributes.keys() - _OPTIONAL.get(op.name, set()) == known
+        )
 
     def constant(self, var: Var | None) -> Constant | None:
         return self._constants.get(var) if var else None
@@ -65,6 +73,7 @@ class Draft:
 
     def weight(self, contents: Constant, label: str) -> Folded:
         result = Var(0, TensorType(contents.dtype, contents.shape))
+        self._constants[result] = contents
         return Folded("builtin.folded", [], [result], label=label, contents=contents)
 
     def replace(self, op: Op, others: Sequence[Op]) -> None:
@@ -72,8 +81,6 @@ class Draft:
         self._replacements[op] = others
 
     def commit(self) -> None:
-        if not self._replacements:
-            return
         for block in list(self.blocks()):
             block.ops = [new for op in block.ops for new in self._replacements.get(op, [op])]
         self._replacements.clear()

@@ -77,9 +77,7 @@ class _Folder:
         if not (layer and (linear := layer.linear.then(affine)) and self._is_sound(linear)):
             return False
         del self._layers[affine.x]
-        # `verify` should not name an op that does nothing.
-        longer = layer if affine.changes_nothing else _Layer(linear, op, layer.count + 1)
-        self._layers[op.results[0]] = longer
+        self._layers[op.results[0]] = _Layer(linear, op, layer.count + 1)
         return True
 
     def _merge(self, op: Op, first: Var, second: Var) -> bool:

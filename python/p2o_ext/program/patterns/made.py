@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from p2o_ext.program import Op
+from p2o_ext.program import Block, Op
 from p2o_ext.program.patterns.constants import Constant
+
+if TYPE_CHECKING:
+    from p2o_ext.graph.value import Value
+    from p2o_ext.lower.site import Site
+
+Lowering = Callable[["Site"], "Value"]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -24,3 +32,15 @@ class Fused(Op):
     #: What was assumed of the first operand: its rank, and the sizes of some axes.
     rank: int | None = None
     sizes: tuple[tuple[int, int], ...] = ()
+
+
+@dataclass(eq=False, kw_only=True)
+class Shortcut(Op):
+    """Ops that look like a formula. Whether they are one depends on sizes that only the walk knows.
+
+    It has the label and the result of the last, and its operands are all that they read.
+    """
+
+    steps: Block
+    #: Emits the faster form, or raises Unsupported.
+    lower: Lowering
