@@ -41,6 +41,8 @@ def assemble(
     needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", emitter.opset)])
     model = ir.Model(graph, ir_version=max(needed, _LOWEST_IR_VERSION))
     RemoveUnusedNodesPass()(model)
+    if emitter.has_fault("unused_inputs"):
+        _read_unused_inputs(graph)
     for node in graph.all_nodes():
         graph.opset_imports.setdefault(node.domain, _CUSTOM_DOMAIN_VERSION)
     for value in _values(graph):
@@ -51,6 +53,12 @@ def assemble(
     _forget_deepest_shapes(graph)
     collect_initializers(model)
     return model
+
+
+def _read_unused_inputs(graph: ir.Graph) -> None:
+    for unused in (value for value in graph.inputs if not value.uses()):
+        result = ir.Value(name=f"{unused.name}/unused:0", type=unused.type)
+        graph.append(ir.node("Identity", [unused], outputs=[result], name=f"{unused.name}/unused"))
 
 
 def _forget_deepest_shapes(graph: ir.Graph, depth: int = 0) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from onnx_ir import DataType
 
-from p2o_ext._core import Unsupported
+from p2o_ext._core import Builder, Unsupported
 from p2o_ext.graph.request import Request
 from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value
@@ -60,6 +60,23 @@ def _unsqueeze(g: Emitter, node: Request) -> Value:
         return g.build.reshape(node[0], shape)
     axes = sorted(axis % node.outputs[0].rank for axis in _known(node.integers("axes", 1)))
     return reduce(lambda x, axis: g.build.unsqueeze(x, [axis]), axes, node[0])
+
+
+def _to_fixed_shape(reshape: Callable[[Builder, Value, Sequence[int]], Value]) -> Respelling:
+    return lambda g, n: reshape(g.build, n[0], _known(fixed(n.outputs[0].dims)))
+
+
+def _tile_by_gather(g: Emitter, node: Request) -> Value:
+    x, before, after = node[0], _known(fixed(node[0].dims)), _known(fixed(node.outputs[0].dims))
+    for axis, (size, tiled) in enumerate(zip(before, after, strict=True)):
+        if size != tiled:
+            x = g.build.gather(x, g.constant(np.arange(tiled) % size), axis)
+    return x
+
+
+def _prelu(g: Emitter, node: Request) -> Value:
+    b, x = g.build, node[0]
+    return b.add(b.maximum(x, 0), b.mul(b.minimum(x, 0), node[1]))
 
 
 def _known(numbers: Sequence[int] | None) -> Sequence[int]:
@@ -275,6 +292,8 @@ RESPELLINGS: dict[str, Respelling] = {
     "Ceil": lambda g, n: g.build.mul(g.op("Floor", g.build.mul(n[0], -1)), -1),
     "ConvTranspose": _cropped_deconvolution,
     "Equal": _equal,
+    "Expand": _to_fixed_shape(Builder.expand),
+    "Flatten": _to_fixed_shape(Builder.reshape),
     "GatherElements": _gather_elements,
     "GlobalAveragePool": _global_pool("ReduceMean"),
     "GlobalMaxPool": _global_pool("ReduceMax"),
@@ -287,6 +306,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "Not": lambda g, n: _negation(g, n[0]),
     "Or": lambda g, n: g.build.greater(_count_of_true(g, n), 0.5),
     "Pad": _pad_of_image,
+    "PRelu": _prelu,
     "Reciprocal": lambda g, n: g.build.div(g.build.full([], n[0].element, 1), n[0]),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMean": _mean,
@@ -298,6 +318,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "Slice": _slice_by_gather,
     "Split": _split_by_slices,
     "Sum": lambda g, n: reduce(g.build.add, filter(None, n.inputs)),
+    "Tile": _tile_by_gather,
     "TopK": _top_k_in_rounds,
     "Unsqueeze": _unsqueeze,
     "Where": _where_by_numbers,

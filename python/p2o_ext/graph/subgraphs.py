@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -99,14 +100,20 @@ def emit_loop(
             detach(graph)
             raise Unsupported(no_padded_form("Loop"))
         start = condition or emitter.constant(np.array(True))
-        _add(
-            emitter,
-            "Loop",
-            [trips, start, *map(emitter.computed_if_empty, initial)],
-            {"body": graph},
-            outputs,
-        )
-        return outputs
+        entering = list(map(emitter.computed_if_empty, initial))
+        if emitter.has_fault("overwritten_loop_inputs"):
+            entering = _tied(emitter, entering)
+        _add(emitter, "Loop", [trips, start, *entering], {"body": graph}, outputs)
+        return _tied(emitter, outputs) if emitter.has_fault("unused_loop_results") else outputs
+
+
+def _tied(emitter: Emitter, results: Sequence[Value]) -> list[Value]:
+    """Copies, each of which needs them all."""
+    b, sizes = emitter.build, [Value(ir.DataType.INT64, ()) for _ in results]
+    for result, size in zip(results, sizes, strict=True):
+        emitter.add_node("Size", [result], [], [size])
+    always = b.greater(reduce(b.add, sizes), -1)
+    return [b.where(always, result, result) for result in results]
 
 
 def _stacked(emitter: Emitter, value: Value) -> Value:

@@ -73,3 +73,16 @@ def original(value: Value) -> Value:
             break
         value = source
     return value
+
+
+def is_zeros(value: Value) -> bool:
+    """Whether it is known to hold only zeros, whatever its shape."""
+    if value.known is not None:
+        return not value.known.any()
+    node = value.producer()
+    if node and node.op_type == "ConstantOfShape":
+        fill = node.attributes.get_tensor("value")
+        return fill is None or not fill.numpy().any()
+    if node and node.op_type in (*RELABELLING, "Expand", "Gather", "Slice", "Split", "Transpose"):
+        return isinstance(source := node.inputs[0], Value) and is_zeros(source)
+    return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from onnx_ir import DataType
 
 from p2o_ext.graph.request import Request
 from p2o_ext.graph.respellings import from_front
-from p2o_ext.graph.value import Value
+from p2o_ext.graph.value import Value, is_zeros
 
 if TYPE_CHECKING:
     from p2o_ext.graph.emitter import Emitter
@@ -53,19 +54,84 @@ def _starts_within(g: Emitter, node: Request) -> Sequence[Value] | None:
 
 def _at_one_rank(g: Emitter, node: Request) -> Sequence[Value] | None:
     b, rank = g.build, node.outputs[0].rank
-    if rank == 0 or not any(x and x.varies for x in node.inputs):
+    if rank == 0 or (rank == 1 and not any(x and x.varies for x in node.inputs)):
         return None
     wide = max(rank, 2)
     raised = [x and b.unsqueeze(x, range(wide - x.rank)) for x in node.inputs]
     return [b.squeeze(g.emit(replace(node, inputs=raised))[0], range(wide - rank))]
 
 
+def _float64_at_one_shape(g: Emitter, node: Request) -> Sequence[Value] | None:
+    operands = [x for x in node.inputs if x and x.rank]
+    if len({x.dims for x in operands}) < 2 or all(x.element != DataType.DOUBLE for x in operands):
+        return None
+
+    def expanded(x: Value) -> Value:
+        return reduce(lambda y, other: g.op("Expand", y, g.op("Shape", other)), operands, x)
+
+    return g.emit(replace(node, inputs=[expanded(x) if x and x.rank else x for x in node.inputs]))
+
+
 def _own_constants(g: Emitter, node: Request) -> Sequence[Value]:
     own = [
-        g.weight(x.const_value, g.name("weight")) if x and x.const_value and x.uses() else x
+        g.weight(x.const_value, g.name("weight"))
+        if x and x.const_value and (x.uses() or x.known is not None)
+        else x
         for x in node.inputs
     ]
     return g.emit(replace(node, inputs=own))
+
+
+def _gather_from_column(g: Emitter, node: Request) -> list[Value] | None:
+    if node[0].rank != 1 or not (node[0].varies or node[1].varies) or node[1].rank == 0:
+        return None
+    b = g.build
+    rows = b.gather(b.reshape(node[0], [-1, 1]), node[1], 0)
+    return [b.reshape(rows, [b.size(node[1], axis) for axis in range(node[1].rank)])]
+
+
+def _concat_of_rows(g: Emitter, node: Request) -> list[Value] | None:
+    b, parts = g.build, list(filter(None, node.inputs))
+    if node[0].rank != 1 or not any(part.varies for part in parts):
+        return None
+    return [b.reshape(b.concat([b.reshape(part, [1, -1]) for part in parts], 1), [-1])]
+
+
+def _wrapped(g: Emitter, node: Request) -> list[Value] | None:
+    b, source, result = g.build, node[0].element, node.outputs[0].element
+    if not (source.is_integer() and result.is_integer() and result.bitwidth <= 16):
+        return None
+    from_lowest = b.sub(b.cast(node[0], DataType.INT64), result.min)
+    rest = g.op("Mod", from_lowest, g.constant(np.array(2**result.bitwidth)))
+    return [b.cast(b.add(rest, result.min), result)]
+
+
+def _state_from_sequence(g: Emitter, node: Request) -> list[Value]:
+    b = g.build
+    [steps] = g.emit(replace(node, outputs=node.outputs[:1]))
+    direction = node.attributes.get("direction", "forward")
+    last, first = b.gather(steps, b.sub(b.size(node[0], 0), 1), 0), b.slice(steps, 0, 0, 1)
+    state = first if direction == "reverse" else last
+    if direction == "bidirectional":
+        state = b.concat([b.slice(last, 1, 0, 1), b.slice(first, 1, 1, 2)], 1)
+    return [steps, b.squeeze(state, [0])][: len(node.outputs)]
+
+
+def _without_zero_state(g: Emitter, node: Request) -> list[Value] | None:
+    if not all(state is None or is_zeros(state) for state in node.inputs[5:]):
+        return None
+    return g.emit(replace(node, inputs=node.inputs[: 5 if node.optional(4) else 4]))
+
+
+def _choice_of_one_shape(g: Emitter, node: Request) -> list[Value] | None:
+    if not node.is_in_subgraph or node[1].dims == node[2].dims:
+        return None
+    b, is_small = g.build, [set(node[i].dims or ()) <= {1} for i in (1, 2)]
+    then, otherwise = (
+        node[i] if is_small[i - 1] else g.op("Expand", node[i], g.op("Shape", node[3 - i]))
+        for i in (1, 2)
+    )
+    return [b.where(node[0], then, otherwise)]
 
 
 def _truncated(g: Emitter, node: Request) -> Sequence[Value] | None:
@@ -78,7 +144,7 @@ def _truncated(g: Emitter, node: Request) -> Sequence[Value] | None:
     if node.op_type == "Div":
         x = b.div(x, b.cast(node[1], DataType.FLOAT))
     elif (maker := x.producer()) and maker.op_type == "Floor":
-        return None
+        return [b.cast(b.where(b.equal(x, x), x, 0), result)]  # An index may not stay NaN.
     whole = b.sub(g.op("Floor", g.op("Relu", x)), g.op("Floor", g.op("Relu", b.mul(x, -1))))
     return [b.cast(whole, result)]
 
@@ -152,6 +218,7 @@ def _with(g: Emitter, x: Value, axis: int, size: int) -> list[Value | int]:
 
 _INDEXING = "Gather GatherElements GatherND ScatterElements ScatterND"
 _ORDERING = "Greater GreaterOrEqual Less LessOrEqual"
+_BROADCASTING = f"Add Div Equal Max Min Mod Mul Pow Sub Where {_ORDERING}"
 #: An op type -> each fault that can touch it, with the way round.
 WORKAROUNDS: dict[str, list[tuple[str, Workaround]]] = {}
 for _fault, _op_types, _workaround in (
@@ -159,8 +226,15 @@ for _fault, _op_types, _workaround in (
     ("negative_indices", _INDEXING, _indices_from_front),
     ("far_slice_start", "Slice", _starts_within),
     ("integers_as_floats", "Cast Div", _truncated),
-    ("column_vectors", f"Add Div Equal Max Min Mod Mul Pow Sub Where {_ORDERING}", _at_one_rank),
-    ("shared_constants", "MatMul", _own_constants),
+    ("column_vectors", _BROADCASTING, _at_one_rank),
+    ("float64_broadcast", _BROADCASTING, _float64_at_one_shape),
+    ("column_vectors", "Gather", _gather_from_column),
+    ("column_vectors", "Concat", _concat_of_rows),
+    ("shared_constants", "Concat MatMul Pad", _own_constants),
+    ("saturating_cast", "Cast", _wrapped),
+    ("no_final_state", "GRU", _state_from_sequence),
+    ("given_zero_state", "GRU LSTM RNN", _without_zero_state),
+    ("unbroadcast_choice", "Where", _choice_of_one_shape),
     ("cast_to_bool", "Cast", _comparison_with_zero),
     ("nan_order", _ORDERING, _false_for_nan),
     ("unstable_top_k", "TopK", _stable_top_k),

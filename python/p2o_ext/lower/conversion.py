@@ -102,6 +102,8 @@ def _input_blockers(emitter: Emitter, ends: Ends) -> Iterator[Blocker]:
         if (dtype := value.element.numpy().name) in profile.no_inputs:
             reason = f"{profile.name} takes no {dtype} input; save the model with another dtype"
             yield Blocker("input", name, reason, None)
+        elif 0 in (value.dims or ()) and "empty" in profile.never.get("any", ()):
+            yield Blocker("input", name, f"{profile.name} takes no empty input", None)
 
 
 def _outputs(

@@ -9,7 +9,7 @@ from onnx_ir import DataType
 
 from p2o_ext.graph.request import Request
 from p2o_ext.graph.sizes import fixed
-from p2o_ext.graph.value import Value
+from p2o_ext.graph.value import Value, is_zeros
 
 #: A key of a profile's `only.<Op>` -> what is allowed. profile.py explains them.
 Allowed = Mapping[str, Sequence[int | str]]
@@ -71,6 +71,17 @@ def _blends_from_origin(node: Request) -> object:
     return coordinates == "asymmetric" and node.attributes.get("mode", "nearest") != "nearest"
 
 
+def _mirrors_beyond_image(node: Request) -> bool:
+    pads = node.integers("pads", 1) or [1] * 8
+    is_image = node[0].rank == 4 and not any(pads[:2] + pads[4:6])
+    return not is_image and node.attributes.get("mode", "constant") != "constant"
+
+
+def _reduces_leading_axes(node: Request) -> bool:
+    axes = sorted(axis % max(node[0].rank, 1) for axis in node.integers("axes", 1) or ())
+    return axes != list(range(node[0].rank - len(axes), node[0].rank))
+
+
 #: By the names that a profile's `never.<Op>` lists.
 FORMS = {
     "unknown_sizes": Form(
@@ -84,9 +95,24 @@ FORMS = {
     "model_input": Form("an input of the model", lambda n: n[0].producer() is None),
     "blend_from_origin": Form("align_mode=1", _blends_from_origin),
     "all_of_axis": Form("k as large as its axis", lambda n: n[0].dims == n.outputs[0].dims),
-    "mirrored": Form(
-        "reflection or replication outside 4-D",
-        lambda n: n[0].rank != 4 and n.attributes.get("mode", "constant") != "constant",
+    "vector": Form(
+        "a 1-D tensor", lambda n: n[0].rank == 1 and any(x and not x.is_constant for x in n.inputs)
+    ),
+    "past_last_axis": Form(
+        "an axis past the last", lambda n: n.attributes.get("axis", 1) >= n[0].rank
+    ),
+    "volume_axes": Form(
+        "several of five axes", lambda n: n[0].rank > 4 and len(n.integers("axes", 1) or ()) != 1
+    ),
+    "mirrored": Form("reflection or replication outside an image's sides", _mirrors_beyond_image),
+    "leading_axes": Form("other axes than the last ones", _reduces_leading_axes),
+    "dilated": Form("dilation", lambda n: max(n.attributes.get("dilations", [1])) > 1),
+    "unknown_volume": Form(
+        "unknown sizes in 3-D", lambda n: n[0].rank == 5 and fixed((n[0].dims or ())[2:]) is None
+    ),
+    "unknown_state": Form(
+        "a first state of unknown size",
+        lambda n: any(x and fixed(x.dims) is None and not is_zeros(x) for x in n.inputs[5:]),
     ),
     "constant_flags": Form(
         "constant bools",
