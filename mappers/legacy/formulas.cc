@@ -27,11 +27,21 @@ P2O_FORMULA(ExclusiveHardShrink, Mapper,
   return x * Cast(Greater(Abs(x), Attr<double>("threshold")), x.dtype());
 }
 
-P2O_FORMULA(NearlyEqual, Mapper,
-            Signature({"nearly_equal"}, {"x", "y"}, {"out"}, "Paddle 2's equal of floats")) {
-  const Value x = Widened(Input("x")), y = Cast(Input("y"), x.dtype());
+Value AreNear(const Value& first, const Value& second) {
+  const Value x = Widened(first), y = Cast(second, x.dtype());
   if (!IsFloat(x.dtype())) return Equal(x, y);
   return Or(Equal(x, y), Less(Abs(x - y), 1e-8));  // The first is for infinities.
+}
+
+P2O_FORMULA(NearlyEqual, Mapper,
+            Signature({"nearly_equal"}, {"x", "y"}, {"out"}, "Paddle 2's equal of floats")) {
+  return AreNear(Input("x"), Input("y"));
+}
+
+P2O_FORMULA(NotNearlyEqual, Mapper,
+            Signature({"not_nearly_equal"}, {"x", "y"}, {"out"},
+                      "Paddle 2's not_equal of floats")) {
+  return Not(AreNear(Input("x"), Input("y")));
 }
 
 P2O_FORMULA(DataNorm, Mapper,

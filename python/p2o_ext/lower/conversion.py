@@ -18,6 +18,7 @@ from p2o_ext.lower.ends import Ends, make_ends
 from p2o_ext.lower.fused_walk import FusedWalk
 from p2o_ext.lower.padding import Padder
 from p2o_ext.lower.padding.outputs import as_outputs, count_name
+from p2o_ext.lower.rules import Rules
 from p2o_ext.lower.walk import Converter
 from p2o_ext.options import Options
 from p2o_ext.program import Op, TensorType, Var
@@ -69,7 +70,7 @@ def convert(given: GivenModel, options: Options) -> Conversion:
     blockers = [*_input_blockers(emitter, ends), *walk.blockers.values()]
     outputs = _outputs(emitter, ends, zip(results, body.yields, strict=True), blockers)
     model = assemble(emitter, ends.inputs, outputs, ends.axis_names)
-    ops = _op_counts(walk.original_sources(given.saved.program.body))
+    ops = _op_counts(walk.original_sources(given.saved.program.body), given.rules)
     return Conversion(
         model,
         inputs=tuple(map(_tensor_info, model.graph.inputs)),
@@ -157,9 +158,12 @@ def _tensor_info(value: ir.Value) -> TensorInfo:
     return TensorInfo(value.name, value.dtype.numpy().name, shape)
 
 
-def _op_counts(sources: Mapping[Op, Converter]) -> tuple[OpInfo, ...]:
-    converted = sources.items()
-    counts = Counter((op.name, *source) for op, source in converted if "." not in op.name)
+def _op_counts(sources: Mapping[Op, Converter], rules: Rules) -> tuple[OpInfo, ...]:
+    counts = Counter(
+        (rules.registered_as(op.name) if source == "user" else op.name, source, rung)
+        for op, (source, rung) in sources.items()
+        if "." not in op.name
+    )
     ops = (OpInfo(name, count, source, rung) for (name, source, rung), count in counts.items())
     return tuple(sorted(ops, key=lambda entry: (entry.op, entry.source, entry.rung or 0)))
 

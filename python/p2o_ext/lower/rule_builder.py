@@ -167,7 +167,7 @@ def apply_rule(emitter: Emitter, rule: Rule, op: Op, operands: Sequence[Operand]
         return operand and RuleValue(g, operand)
 
     try:
-        returned = rule.function(g, *map(wrapped, operands), **op.attributes)
+        returned = rule.function(g, *map(wrapped, operands), **rule.attributes_of(op))
     except Unsupported as declined:
         raise Unsupported(f"in {rule}, {declined}") from None
     except Exception as error:

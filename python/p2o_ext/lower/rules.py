@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import difflib
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from p2o_ext import _core
 from p2o_ext.errors import OptionError
 from p2o_ext.lower import containers, control_flow
+from p2o_ext.lower.first_built_ins import FIRST_BUILT_INS
 from p2o_ext.options import check_opset
+from p2o_ext.program import Op
+
+#: Paddle 2's version of an op -> its name for users, and the attributes that their rules expect.
+_PADDLE_2_OPS: dict[str, tuple[str, dict[str, Any]]] = {
+    "hardshrink_exclusive": ("hardshrink", {}),
+    "nearly_equal": ("equal", {}),
+    "not_nearly_equal": ("not_equal", {}),
+    "round_halves_away": ("round", {"decimals": 0}),
+}
 
 _lock = threading.Lock()
 _registered: list[Rule] = []
@@ -33,6 +43,9 @@ class Rule:
     def __str__(self) -> str:
         name = getattr(self.function, "__qualname__", type(self.function).__name__)
         return f"the rule {name} (for {self.op}, from opset {self.opset})"
+
+    def attributes_of(self, op: Op) -> dict[str, Any]:
+        return op.attributes if op.name == self.op else _PADDLE_2_OPS[op.name][1] | op.attributes
 
     def remove(self) -> None:
         """Unregister this rung. Whatever it replaced applies again."""
@@ -77,7 +90,7 @@ def register_mapper(
 
 
 def _refuse_clash(rule: Rule) -> None:
-    if rule.op in _core.table():
+    if rule.op in FIRST_BUILT_INS:
         raise OptionError(f"{rule.op} has a built-in rule. Pass replace=True to override it.")
     for other in _registered:
         if (other.op, other.opset) == (rule.op, rule.opset):
@@ -93,6 +106,10 @@ class Rules:
         self._ladders: dict[str, list[Rule]] = {}
         for rule in sorted(latest.values(), key=lambda rule: -rule.opset):
             self._ladders.setdefault(rule.op, []).append(rule)
+        self._names = list(self._ladders)
+        for older, (name, _) in _PADDLE_2_OPS.items():
+            if name in self._ladders:
+                self._ladders.setdefault(older, self._ladders[name])
 
     @property
     def ops(self) -> list[str]:
@@ -101,6 +118,9 @@ class Rules:
     def ladder(self, op: str) -> list[Rule]:
         """Highest rung first."""
         return self._ladders.get(op, [])
+
+    def registered_as(self, op: str) -> str:
+        return next((rule.op for rule in self.ladder(op)), op)
 
     def slot_order(self, op: str) -> tuple[Sequence[str], Sequence[str]] | None:
         for rule in self.ladder(op):
@@ -112,8 +132,6 @@ class Rules:
 
     def near_miss(self, op: str, in_model: Iterable[str]) -> str | None:
         """The name of a rule that matches no op of the model, but looks like `op`."""
-        idle: Mapping[str, str] = {
-            name.lower(): name for name in set(self._ladders) - set(in_model)
-        }
+        idle = {name.lower(): name for name in set(self._names) - set(in_model)}
         close = difflib.get_close_matches(op.lower(), sorted(idle), n=1, cutoff=0.7)
         return idle[close[0]] if close else None

@@ -11,6 +11,7 @@ import os
 import re
 import signal
 import sys
+import zlib
 from typing import Any
 
 
@@ -39,6 +40,8 @@ def main() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Paddle 2.6 exports a zlib of its own, and the system's crashes if it binds to that one.
+    zlib.decompress(zlib.compress(b""))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print to both streams.
     for line in sys.stdin:

@@ -63,9 +63,7 @@ def equality(op: Draft) -> None:
     are_whole = types and not any(declared.dtype.is_floating_point() for declared in types)
     broadcast_from_axis(op)
     if op.builder.version < PADDLE_3 and not are_whole:
-        if op.name == "not_equal":
-            op.then("logical_not")
-        op.name = "nearly_equal"
+        op.name = op.name.replace("equal", "nearly_equal")
 
 
 @rewrite
