@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("onnxbase")
 
 from onnxbase import DATA, Case  # noqa: E402
+from p2o_ext.cli import main  # noqa: E402
 
 settings.register_profile(
     "seeded",
@@ -52,3 +53,20 @@ def copy_model(tmp_path):
         return target
 
     return copy
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs the command in this process, and returns its status, output and errors."""
+
+    def run_main(*words):
+        status = main(list(map(str, words)))
+        return (status, *capsys.readouterr())
+
+    return run_main
+
+
+@pytest.fixture
+def file(tmp_path):
+    """Where to save an export."""
+    return tmp_path / "out" / "model.onnx"

@@ -10,6 +10,8 @@ def test_relu(op_case, rng):
 import contextlib
 import functools
 import itertools
+import json
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -51,6 +53,14 @@ def onnx_ops(path):
     """How often each op type occurs in a file, subgraphs included."""
     model = onnx.load(str(path), load_external_data=False)
     return Counter(node.op_type for node in all_nodes(model.graph))
+
+
+def metadata_of(path):
+    return {entry.key: entry.value for entry in onnx.load(os.fspath(path)).metadata_props}
+
+
+def options_of(path):
+    return json.loads(metadata_of(path)["p2o_ext.options"])
 
 
 def open_session(model):

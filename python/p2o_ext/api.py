@@ -5,25 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from p2o_ext import pipeline
 from p2o_ext.errors import ExportError, OptionError, own_faults_reported, quoted
-from p2o_ext.options import Feed, Names, Options, PathArgument, Shapes, as_path, check_opset
+from p2o_ext.options import Delivery, Feed, Names, Options, PathArgument, Shapes, as_opset, as_path
+from p2o_ext.read import locate
 from p2o_ext.read.folders import find_models
 from p2o_ext.read.given import open_given
-from p2o_ext.read.layer import flat_spec, has_own_spec, is_layer
+from p2o_ext.read.live import flat_spec, has_own_spec, is_live
 from p2o_ext.results import Export, Inspection
 from p2o_ext.verification import Expected, OnnxFile, Verification, verify_file
+
+Opset = int | Literal["lowest"]
 
 
 def export(
     model_dir: PathArgument | Any,
-    opset: int = 19,
+    opset: Opset = 19,
     *,
     save_file: PathArgument | None = None,
     params_file: PathArgument | None = None,
-    input_spec: Sequence[Any] | None = None,
+    input_spec: Any = None,
     target: str | None = None,
     without: Iterable[str] = (),
     input_shapes: Shapes | None = None,
@@ -36,15 +39,17 @@ def export(
     static_shapes: bool | None = None,
     cut_before: Iterable[str] = (),
     fuse: bool = True,
+    metadata: Mapping[str, str] | None = None,
+    copy_config: bool = False,
 ) -> Export:
     """Write an ONNX model that computes what the Paddle model computes, or raise ExportError.
 
     Args:
-        model_dir: A model's folder, path prefix or program file, or a paddle.nn.Layer.
-        opset: From 7 to 21. It is never raised.
-        save_file: By default <the model's stem>.onnx beside the model. Required for a Layer.
+        model_dir: A model's folder, path prefix or program file; a paddle.nn.Layer; or a function.
+        opset: From 7 to the newest that onnx knows, which is never raised. Or "lowest".
+        save_file: By default <the model's stem>.onnx beside the model. A live model needs it.
         params_file: The weights. By default they are found beside the model.
-        input_spec: For a Layer, as in paddle.jit.save.
+        input_spec: A live model's arguments: example tensors or arrays, or InputSpecs.
         target: A runtime whose missing ops to avoid, such as "onnxruntime-1.24" or "mnn".
         without: ONNX op types not to emit.
         input_shapes: Such as {"image": [1, 3, 640, 640]} or {"image": ["batch", 3, "h", "w"]}.
@@ -58,37 +63,42 @@ def export(
             default, if the target needs it.
         cut_before: Paddle op types or places, whose operands become the outputs.
         fuse: Whether to merge ops into faster ones. False gives the graph op by op.
+        metadata: Texts to store in the file, by key.
+        copy_config: Put the model's inference.yml or infer_cfg.yml beside the result.
     """
     options = Options(
-        opset,
-        target,
-        without,
-        input_shapes,
-        input_names,
-        output_names,
-        fold_constants,
-        fp16,
-        clamp_inf,
-        static_shapes,
-        cut_before,
-        fuse,
+        opset=as_opset(opset),
+        target=target,
+        without=without,
+        input_shapes=input_shapes,
+        input_names=input_names,
+        output_names=output_names,
+        fold_constants=fold_constants,
+        fp16=fp16,
+        clamp_inf=clamp_inf,
+        static_shapes=static_shapes,
+        cut_before=cut_before,
+        fuse=fuse,
     )
-    if save_file is None and is_layer(model_dir):
-        raise OptionError("A Layer has no folder to save beside, so pass save_file.")
+    if is_live(model_dir) and save_file is None:
+        raise OptionError("A Layer or function has no folder to save beside, so pass save_file.")
+    if is_live(model_dir) and copy_config:
+        raise OptionError("A Layer or function has no configuration file for copy_config.")
     path = None if save_file is None else as_path(save_file, "save_file")
-    with own_faults_reported(), open_given(model_dir, params_file, input_spec) as given:
-        return pipeline.export(given, options, path, verify)
+    delivery = Delivery(path, verify, {} if metadata is None else metadata, copy_config)
+    with own_faults_reported(), open_given(model_dir, params_file, input_spec, options) as given:
+        return pipeline.export(given, options, delivery)
 
 
-def inspect(model_dir: PathArgument | Any, opset: int = 19, **options: Any) -> Inspection:
+def inspect(model_dir: PathArgument | Any, opset: Opset = 19, **options: Any) -> Inspection:
     """What export() would do with these options, and what blocks it. Writes no model."""
-    for name in ("save_file", "verify"):
+    for name in ("save_file", "verify", "metadata", "copy_config"):
         if name in options:
             raise OptionError(f"inspect writes no model, so it takes no {name}.")
     _check_keywords(options)
     params_file, input_spec = options.pop("params_file", None), options.pop("input_spec", None)
-    checked = Options(opset, **options)
-    with own_faults_reported(), open_given(model_dir, params_file, input_spec) as given:
+    checked = Options(as_opset(opset), **options)
+    with own_faults_reported(), open_given(model_dir, params_file, input_spec, checked) as given:
         return pipeline.inspect(given, checked)
 
 
@@ -106,7 +116,7 @@ def verify(
     """Run Paddle and a runtime on `feed`, or on generated inputs, and compare their outputs.
 
     Args:
-        model_dir: A saved model, or a paddle.nn.Layer, which is run as it is.
+        model_dir: A saved model, or a paddle.nn.Layer or function, which is run as it is.
         onnx_file: Its export.
         feed: Arrays by input name, or an .npz file of them.
         rtol: By default it suits the file's precision and the runtime.
@@ -116,7 +126,7 @@ def verify(
         expected: The outputs for `feed`, or an .npz file of them, in place of running Paddle.
     """
     file, spec = OnnxFile(as_path(onnx_file, "onnx_file")), None
-    if is_layer(model_dir) and not has_own_spec(model_dir):
+    if is_live(model_dir) and not has_own_spec(model_dir):
         spec = flat_spec(file.inputs)
     with own_faults_reported(), open_given(model_dir, input_spec=spec) as given:
         settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "op_libraries": op_libraries}
@@ -126,7 +136,7 @@ def verify(
 
 def export_all(
     folder: PathArgument,
-    opset: int = 19,
+    opset: Opset = 19,
     *,
     save_dir: PathArgument | None = None,
     per_model: Mapping[str, Mapping[str, Any]] | None = None,
@@ -136,9 +146,10 @@ def export_all(
 
     A model's name is its folder's path relative to `folder`, followed by its stem where that
     folder holds several models or is `folder` itself. It is saved as <save_dir>/<name>.onnx, or
-    beside itself. `options` are export()'s; `per_model` overrides them, and `opset`, by name.
+    beside itself; with copy_config, as <save_dir>/<name>/<stem>.onnx. `options` are export()'s;
+    `per_model` overrides them, and `opset`, by name.
     """
-    check_opset(opset)
+    as_opset(opset)
     root = as_path(folder, "folder")
     output_root = None if save_dir is None else as_path(save_dir, "save_dir")
     models, per_model = find_models(root), per_model or {}
@@ -146,8 +157,10 @@ def export_all(
     results: dict[str, Export | ExportError] = {}
     written: dict[Path, str] = {}
     for name, model in models.items():
-        save_file = output_root and output_root / f"{name}.onnx"
-        chosen = {"opset": opset, "save_file": save_file, **options, **per_model.get(name, {})}
+        chosen = {"opset": opset, **options, **per_model.get(name, {})}
+        # The configurations of all models have the same name, so each needs a folder.
+        file = f"{name}/{locate.stem(model)}" if chosen.get("copy_config") else name
+        chosen.setdefault("save_file", output_root and output_root / f"{file}.onnx")
         try:
             if chosen["save_file"]:
                 path = as_path(chosen["save_file"], "save_file").absolute()

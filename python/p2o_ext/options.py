@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,10 @@ Names = Sequence[str] | Mapping[str, str]
 Shapes = Mapping[str, Sequence[int | str | None]]
 
 
+class AtLeast(int):
+    """As an opset: the lowest from this one up at which the model converts."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The options that shape the graph. The model's metadata records them."""
@@ -44,7 +49,6 @@ class Options:
     fuse: bool = True
 
     def __post_init__(self) -> None:
-        check_opset(self.opset)
         for flag in ("fold_constants", "fp16", "fuse"):
             if getattr(self, flag) not in (True, False):
                 raise OptionError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
@@ -55,7 +59,7 @@ class Options:
         if not isinstance(self.target, str | None):
             raise OptionError(f"target must be a runtime's name, not {self.target!r}.")
         plain = {
-            "opset": int(self.opset),
+            "opset": as_opset(self.opset),
             "without": _op_types(self.without),
             "input_shapes": _shapes(self.input_shapes),
             "input_names": _names(self.input_names, "input_names"),
@@ -73,6 +77,41 @@ class Options:
             raise OptionError(
                 "fp16 keeps float32 inputs and outputs, so it cannot do without Cast."
             )
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The options of an export that leave the graph as it is."""
+
+    save_file: Path | None
+    verify: bool | Feed
+    metadata: Mapping[str, str]
+    copy_config: bool
+
+    def __post_init__(self) -> None:
+        if self.copy_config not in (True, False):
+            raise OptionError(f"copy_config must be True or False, not {self.copy_config!r}.")
+        if not isinstance(self.metadata, Mapping):
+            raise OptionError(f"metadata must be like {{key: text}}, not {self.metadata!r:.80}.")
+        for key, text in self.metadata.items():
+            if not (key and is_text(key) and is_text(text)):
+                raise OptionError(
+                    f"metadata must map keys to text, not {key!r:.80} to {text!r:.80}."
+                )
+            if key.startswith("p2o_ext."):
+                raise OptionError(f"The metadata key {key!r:.80} is p2o_ext's own. Choose another.")
+
+
+def as_opset(given: Any) -> int:
+    if isinstance(given, str) and given == "lowest":
+        return AtLeast(LOWEST_OPSET)
+    check_opset(given)
+    return given if isinstance(given, AtLeast) else int(given)
+
+
+def is_text(given: object) -> bool:
+    """Whether protobuf can store it: half a surrogate pair has no UTF-8."""
+    return isinstance(given, str) and not re.search("[\ud800-\udfff]", given)
 
 
 def check_opset(opset: object) -> None:

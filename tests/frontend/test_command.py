@@ -1,36 +1,21 @@
 import json
 import os
 import pty
+import shlex
 import subprocess
 import sys
 
 import onnx
+import paddle
+import paddle.nn.functional as F
 import pytest
 
-from onnxbase import DATA, assert_matches_saved_results, onnx_ops
-from p2o_ext.cli import main
+from onnxbase import DATA, assert_matches_saved_results, normal, options_of
+from p2o_ext.targets.profile import runtimes
+from verifying import warm_workers  # noqa: F401
 
 MODEL = DATA / "paddle_3.3"
 LOOP = DATA / "control_flow.fill_list.pir"
-
-
-@pytest.fixture
-def run(capsys):
-    def run_main(*words):
-        status = main(list(map(str, words)))
-        return (status, *capsys.readouterr())
-
-    return run_main
-
-
-@pytest.fixture
-def file(tmp_path):
-    return tmp_path / "out" / "model.onnx"
-
-
-def options_of(file):
-    metadata = {entry.key: entry.value for entry in onnx.load(file).metadata_props}
-    return json.loads(metadata["p2o_ext.options"])
 
 
 def test_export_prints_the_result_and_the_deform_conv_notice(run, file):
@@ -96,6 +81,42 @@ def test_inspect_as_tables_and_as_json(run):
     assert found["blockers"] == []
 
 
+def test_inspect_has_a_row_for_each_target(run):
+    text = run("inspect", LOOP)[1]
+    rows = {line.split()[0]: line.split()[1:3] for line in text.splitlines() if line}
+
+    assert set(rows) >= set(runtimes())
+    assert (rows["onnxruntime"], rows["ncnn"][0]) == (["11", "-"], "none")
+
+
+def detector(x):
+    return paddle.nonzero(F.relu(x) > 0.5)
+
+
+@pytest.mark.parametrize(
+    ("graph", "remedy"),
+    [(F.relu, "--input-shapes x0=1,3,640,640"), (detector, "--cut-before")],
+)
+def test_the_remedy_that_inspect_names_works(run, op_case, rng, graph, remedy):
+    folder = op_case(graph, [normal(rng, 1, 3, 4, 4)], dynamic="NHW").folder
+
+    [row] = json.loads(run("inspect", folder, "--target", "ncnn", "--json")[1])["targets"]
+
+    assert (row["lowest_opset"], row["blockers"][0]["op"]) == (None, "input")
+    assert remedy in row["remedy"]
+    flags = ["--target", "ncnn", "--opset", row["lowest_opset_with_remedy"]]
+    assert run("export", folder, *flags, *shlex.split(row["remedy"]))[::2] == (0, "")
+
+
+@pytest.mark.parametrize(("model", "target", "lowest"), [(MODEL, "tensorrt", 9), (LOOP, "mnn", 11)])
+def test_the_lowest_opset_is_found_and_recorded(run, file, model, target, lowest):
+    _, out, _ = run("export", model, "-o", file, "--opset", "lowest", "--target", target)
+
+    assert f"(opset {lowest})" in out
+    assert onnx.load(file).opset_import[0].version == options_of(file)["opset"] == lowest
+    assert_matches_saved_results(file, model)
+
+
 def test_verify_exits_non_zero_on_a_mismatch(run, file):
     run("export", DATA / "paddle_2.6", "-o", file)
     model = onnx.load(file)
@@ -156,47 +177,6 @@ def test_help_does_not_import_paddle():
 
     assert "export-all" in done.stdout
     assert not {"paddle", "paddle2onnx"} & set(done.stderr.split())
-
-
-def stock_flags(folder, file, opset):
-    names = ["--model_filename", "model.json", "--params_filename", "model.pdiparams"]
-    return ["--model_dir", folder, *names, "--save_file", file, "--opset_version", opset]
-
-
-def test_a_paddle2onnx_command_line_exports(run, file):
-    status, _, err = run(*stock_flags(MODEL, file, 11), "--enable_onnx_checker", "True")
-
-    assert (status, err) == (0, "")
-    assert_matches_saved_results(file, MODEL)
-    assert "DeformConv" not in onnx_ops(file)
-
-
-def test_paddle2onnx_flags_are_honoured_or_answered(run, file):
-    flags = """--optimize_tool None --export_fp16_model True --deploy_backend tensorrt
-        --enable_verbose True --enable_onnx_checker False --external_filename w.bin
-        --input_shape_dict {'image':[1,3,8,8]}"""
-
-    status, out, err = run(*stock_flags(MODEL, file, 13), *flags.split())
-
-    expected = {"fold_constants": False, "fp16": True, "target": "tensorrt"}
-    assert status == 0
-    assert options_of(file).items() >= expected.items()
-    assert options_of(file)["input_shapes"] == {"image": [1, 3, 8, 8]}
-    assert "deformable_conv" in out
-    assert "--enable_onnx_checker has no effect" in err
-    assert "--external_filename has no effect" in err
-    status, _, err = run(*stock_flags(MODEL, file, 13), "--custom_ops", '{"a": "B"}')
-    assert (status, "--plugin FILE.py" in err) == (1, True)
-
-
-def test_the_opset_is_raised_only_when_asked_and_then_said(run, file):
-    assert run(*stock_flags(LOOP, file, 9))[0] == 1
-    assert not file.exists()
-
-    status, _, err = run(*stock_flags(LOOP, file, 9), "--enable_auto_update_opset", "True")
-
-    assert (status, options_of(file)["opset"]) == (0, 11)
-    assert "raised the opset from 9 to 11" in err
 
 
 def test_a_name_that_the_terminal_cannot_show_is_spelt_out(file):

@@ -5,7 +5,7 @@ import pytest
 from paddle.vision.ops import nms
 
 import p2o_ext
-from onnxbase import normal
+from onnxbase import NEWEST_OPSET, normal
 from p2o_ext import _core
 
 
@@ -93,3 +93,12 @@ def test_wrong_options_are_refused(op_case, rng, options, message):
 
     with pytest.raises(p2o_ext.ExportError, match=message):
         case.export(**options)
+
+
+@pytest.mark.skipif(NEWEST_OPSET < 22, reason="this onnxruntime loads no opset 22")
+def test_an_op_that_onnxruntime_has_lost_is_refused_with_the_opsets_that_have_it(op_case, rng):
+    case = op_case(lambda x: x + paddle.rand([3]), [normal(rng, 3)])
+
+    with pytest.raises(p2o_ext.ExportError, match=r"(?s)no kernel from opset 22.*a lower opset"):
+        case.export(22)
+    assert p2o_ext.inspect(case.folder, 22).lowest_opset == 7

@@ -50,6 +50,12 @@ FORMS = {
     ),
     "hardshrink_exclusive": ("hard_shrink", {"X": given([-0.6, -0.5, 0.5, 60000])}, "Out", {}),
     "lrn": ("lrn", {"X": LARGE}, "Out", {"n": 3, "data_format": "NCHW"}),
+    "not_nearly_equal": (
+        "not_equal",
+        {"X": given([0, 6e-8, 60000, np.inf]), "Y": given([0, 0, -60000, np.inf])},
+        "Out",
+        {},
+    ),
     "nearly_equal": (
         "equal",
         {"X": given([0, 6e-8, 60000, np.inf]), "Y": given([0, 0, -60000, np.inf])},

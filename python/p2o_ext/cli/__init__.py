@@ -9,19 +9,21 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from p2o_ext.errors import ExportError
 
 _INTERRUPTED = 128 + signal.SIGINT
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, stands_in: bool = False) -> int:
+    stands_in = stands_in or Path(sys.argv[0]).stem == "paddle2onnx"
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A model's names may not fit the terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _log_on_stderr(), _cleanup_on_sigterm():
-            return _run(words)
+            return _run(words, stands_in)
     except ExportError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -33,15 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
-def _run(words: list[str]) -> int:
+def _run(words: list[str], stands_in: bool) -> int:
     # Ctrl-C inside an extension's import can crash it, or come out as another error.
     with _interrupts_deferred():
         from p2o_ext import api  # noqa: F401
         from p2o_ext.cli import commands, paddle2onnx_flags
         from p2o_ext.cli.arguments import make_parser
 
-    if paddle2onnx_flags.are_used_in(words):
-        return paddle2onnx_flags.run(words)
+    if stands_in or paddle2onnx_flags.are_used_in(words):
+        return paddle2onnx_flags.run(words, stands_in)
     return commands.run(make_parser().parse_args(words))
 
 

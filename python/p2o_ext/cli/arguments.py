@@ -10,6 +10,8 @@ from typing import Any
 
 from p2o_ext.errors import OptionError
 from p2o_ext.finish.metadata import installed_version
+from p2o_ext.options import HIGHEST_OPSET, LOWEST_OPSET
+from p2o_ext.targets.profile import runtimes
 
 _MODEL_HELP = "a model's folder, path prefix or program file"
 
@@ -17,7 +19,7 @@ _MODEL_HELP = "a model's folder, path prefix or program file"
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="p2o-ext",
-        description="Export Paddle models to ONNX at any opset from 7 to 21.",
+        description="Export Paddle models to ONNX, at the opset and for the runtime you ask for.",
         epilog="Given paddle2onnx's flags (--model_dir ...) and no command, it exports.",
     )
     parser.add_argument("-v", "--version", action="version", version=installed_version("p2o-ext"))
@@ -25,7 +27,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         made = commands.add_parser(name, help=summary, description=summary)
-        if name != "view":
+        if name not in ("view", "as-paddle2onnx"):
             add_plugin_flag(made)
         return made
 
@@ -33,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_model(export)
     export.add_argument("-o", "--save-file", help="default: <stem>.onnx beside the model")
     _add_graph_flags(export)
-    _add_verify_flag(export)
+    _add_file_flags(export)
 
     export_all = command("export-all", "convert every model under a folder")
     export_all.add_argument("folder")
@@ -42,9 +44,9 @@ def make_parser() -> argparse.ArgumentParser:
         "--per-model", metavar="JSON", help='a file or text such as {"unet": {"fp16": true}}'
     )
     _add_graph_flags(export_all)
-    _add_verify_flag(export_all)
+    _add_file_flags(export_all)
 
-    inspect = command("inspect", "show how a model would convert and what blocks it")
+    inspect = command("inspect", "show where a model will run, and what blocks it")
     _add_model(inspect)
     _add_graph_flags(inspect)
     inspect.add_argument("--json", action="store_true", help="print JSON instead of tables")
@@ -80,6 +82,10 @@ def make_parser() -> argparse.ArgumentParser:
 
     ops = command("ops", "list the Paddle ops that convert, and from which opset")
     ops.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    stand_in = command("as-paddle2onnx", "run a command in which paddle2onnx is p2o-ext")
+    stand_in.add_argument("program", help="such as paddlex, python or bash")
+    stand_in.add_argument("arguments", nargs=argparse.REMAINDER)
     return parser
 
 
@@ -98,9 +104,18 @@ def _add_list(parser: argparse.ArgumentParser, flag: str, item: str, summary: st
     parser.add_argument(flag, nargs="+", action="extend", default=[], metavar=item, help=summary)
 
 
+def _opset(text: str) -> int | str:
+    try:
+        return text if text == "lowest" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a number or lowest, not {text!r}") from None
+
+
 def _add_graph_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--opset", type=int, default=19, help="7 to 21; default: 19")
-    parser.add_argument("--target", help="a runtime: onnxruntime-1.24, openvino, mnn, tensorrt ...")
+    opsets = f"{LOWEST_OPSET} to {HIGHEST_OPSET}, or lowest; default: 19"
+    parser.add_argument("--opset", type=_opset, default=19, help=opsets)
+    targets = f"{', '.join(runtimes())}; a version may follow, as in onnxruntime-1.24"
+    parser.add_argument("--target", help=targets)
     _add_list(parser, "--without", "OP", "ONNX op types not to emit")
     _add_list(parser, "--input-shapes", "NAME=SIZES", "such as image=1,3,640,640 or image=n,3,h,w")
     _add_list(parser, "--input-names", "NAME", "a name for each input, or OLD=NEW pairs")
@@ -129,7 +144,11 @@ def _add_graph_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_verify_flag(parser: argparse.ArgumentParser) -> None:
+def _add_file_flags(parser: argparse.ArgumentParser) -> None:
+    _add_list(parser, "--metadata", "KEY=TEXT", "stored in the file; KEY=@FILE reads the text")
+    parser.add_argument(
+        "--copy-config", action="store_true", help="put the model's inference.yml beside the result"
+    )
     parser.add_argument(
         "--verify",
         nargs="?",
@@ -146,8 +165,8 @@ def graph_options(args: argparse.Namespace) -> dict[str, Any]:
         "target": args.target,
         "without": _comma_separated(args.without),
         "input_shapes": _shapes(args.input_shapes),
-        "input_names": _names(args.input_names, "--input-names"),
-        "output_names": _names(args.output_names, "--output-names"),
+        "input_names": parse_names(args.input_names, "--input-names"),
+        "output_names": parse_names(args.output_names, "--output-names"),
         "fold_constants": args.fold_constants,
         "fp16": args.fp16,
         "clamp_inf": args.clamp_inf,
@@ -155,6 +174,21 @@ def graph_options(args: argparse.Namespace) -> dict[str, Any]:
         "cut_before": _comma_separated(args.cut_before),
         "fuse": args.fuse,
     }
+
+
+def file_options(args: argparse.Namespace) -> dict[str, Any]:
+    metadata = dict(map(_metadata_entry, args.metadata))
+    return {"verify": args.verify, "metadata": metadata, "copy_config": args.copy_config}
+
+
+def _metadata_entry(word: str) -> tuple[str, str]:
+    key, equals, text = word.partition("=")
+    if not equals:
+        raise OptionError(f"--metadata takes KEY=TEXT or KEY=@FILE, not {word!r:.80}.")
+    try:
+        return key, Path(text[1:]).read_text("utf-8-sig") if text.startswith("@") else text
+    except (OSError, ValueError) as error:
+        raise OptionError(f"--metadata cannot read {text[1:]}: {error}") from None
 
 
 def parse_mapping(text: str, flag: str) -> dict[str, Any]:
@@ -179,9 +213,16 @@ def _comma_separated(words: list[str]) -> list[str]:
     return [item.strip() for word in words for item in word.split(",") if item.strip()]
 
 
-def _names(words: list[str], flag: str) -> list[str] | dict[str, str] | None:
+def parse_names(words: list[str], flag: str) -> list[str] | dict[str, str] | None:
     if len(words) == 1 and words[0].startswith("{"):
         return parse_mapping(words[0], flag)
+    if len(words) == 1 and words[0].startswith("["):
+        try:
+            return list(ast.literal_eval(words[0]))
+        except (ValueError, SyntaxError, TypeError):
+            raise OptionError(
+                f'{flag} takes a list such as ["a", "b"], not {words[0]:.80}.'
+            ) from None
     names = _comma_separated(words)
     pairs = [name.split("=", 1) for name in names if "=" in name]
     if pairs and len(pairs) < len(names):

@@ -11,11 +11,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import p2o_ext
-from p2o_ext import verification
-from p2o_ext.cli import report, view
-from p2o_ext.cli.arguments import graph_options, parse_mapping
-from p2o_ext.errors import ExportError
+from p2o_ext import pipeline, verification
+from p2o_ext.cli import report, stand_in, view
+from p2o_ext.cli.arguments import file_options, graph_options, parse_mapping
+from p2o_ext.errors import ExportError, own_faults_reported
 from p2o_ext.lower.support import supported_ops
+from p2o_ext.options import Options
+from p2o_ext.read.given import open_given
 
 #: 2 is argparse's, for a wrong command line.
 _VERIFY_STATUS = {verification.DIFFERS: 1, verification.CANNOT_TELL: 3}
@@ -41,14 +43,14 @@ def load_plugins(files: Iterable[str]) -> None:
 
 def _export(args: Namespace) -> int:
     files = {"save_file": args.save_file, "params_file": args.params_file}
-    result = p2o_ext.export(args.model, verify=args.verify, **files, **graph_options(args))
+    result = p2o_ext.export(args.model, **files, **file_options(args), **graph_options(args))
     print(report.exported(result, was_compared=bool(args.verify)))
     return 0
 
 
 def _export_all(args: Namespace) -> int:
     per_model = args.per_model and parse_mapping(args.per_model, "--per-model")
-    options = {"verify": args.verify, **graph_options(args)}
+    options = file_options(args) | graph_options(args)
     results = p2o_ext.export_all(
         args.folder, save_dir=args.save_dir, per_model=per_model, **options
     )
@@ -60,10 +62,14 @@ def _export_all(args: Namespace) -> int:
 
 
 def _inspect(args: Namespace) -> int:
-    found = p2o_ext.inspect(args.model, params_file=args.params_file, **graph_options(args))
-    print(
-        json.dumps(asdict(found), indent=2) if args.json else report.inspection(found, args.opset)
-    )
+    options = Options(**graph_options(args))
+    with own_faults_reported(), open_given(args.model, args.params_file) as given:
+        found = pipeline.inspect(given, options)
+        targets = pipeline.survey_targets(given, options, found)
+    if args.json:
+        print(json.dumps({**asdict(found), "targets": list(map(asdict, targets))}, indent=2))
+    else:
+        print(report.inspection(found, args.opset), report.reach(targets), sep="\n\n")
     return 0
 
 
@@ -86,6 +92,10 @@ def _ops(args: Namespace) -> int:
     return 0
 
 
+def _as_paddle2onnx(args: Namespace) -> int:
+    return stand_in.run([args.program, *args.arguments])
+
+
 _COMMANDS = {
     "export": _export,
     "export-all": _export_all,
@@ -93,4 +103,5 @@ _COMMANDS = {
     "verify": _verify,
     "view": _view,
     "ops": _ops,
+    "as-paddle2onnx": _as_paddle2onnx,
 }

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from p2o_ext.errors import ExportError, printable
 from p2o_ext.lower.blockers import describe_blockers
+from p2o_ext.lower.reach import Reach
 from p2o_ext.lower.support import SupportedOp
 from p2o_ext.results import Export, Inspection, OpInfo
 from p2o_ext.verification import NOT_VERIFIED
+
+_MOST_OPS_SHOWN = 3
 
 
 def _table(rows: Iterable[Sequence[object]]) -> str:
@@ -54,12 +57,28 @@ def summary(results: Mapping[str, Export | ExportError]) -> str:
     return f"{_table(rows)}\n{len(results) - failed} exported, {failed} failed"
 
 
-def inspection(found: Inspection, opset: int) -> str:
-    verdict = [f"Nothing blocks an export at opset {opset}."]
+def inspection(found: Inspection, opset: int | str) -> str:
+    at = f"at opset {found.lowest_opset if opset == 'lowest' else opset}"
+    verdict = [f"Nothing blocks an export {at}."]
     if found.blockers:
-        verdict = [f"What blocks an export at opset {opset}:", *describe_blockers(found.blockers)]
+        at = "at every opset" if opset == "lowest" else at
+        verdict = [f"What blocks an export {at}:", *describe_blockers(found.blockers)]
     verdict.append(f"Lowest opset that works: {found.lowest_opset or 'none'}")
     return "\n\n".join([_ends(found), op_counts(found.ops), "\n".join(verdict)])
+
+
+def reach(targets: Sequence[Reach]) -> str:
+    rows: list[Sequence[object]] = [("target", "lowest opset", "blocked by", "what would help")]
+    reasons = []
+    for entry in targets:
+        ops = list(dict.fromkeys(blocker.op for blocker in entry.blockers))
+        more = f" and {len(ops) - _MOST_OPS_SHOWN} more" * (len(ops) > _MOST_OPS_SHOWN)
+        remedy = entry.remedy and f"{entry.remedy} (opset {entry.lowest_opset_with_remedy})"
+        blocked_by = ", ".join(ops[:_MOST_OPS_SHOWN]) + more
+        rows.append((entry.target, entry.lowest_opset or "none", blocked_by or None, remedy))
+        if first := next(iter(entry.blockers), None):
+            reasons.append(printable(f"{entry.target}: {first.op:.80}: {first.reason:.300}"))
+    return "\n\n".join(filter(None, [_table(rows), "\n".join(reasons)]))
 
 
 def support(ops: Iterable[SupportedOp]) -> str:

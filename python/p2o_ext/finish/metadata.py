@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from importlib import metadata
+from pathlib import Path
 
 import onnx_ir as ir
 
 from p2o_ext.options import Options
+from p2o_ext.read.config import characters
 
 
 @functools.cache
@@ -34,3 +37,10 @@ def record_provenance(model: ir.Model, options: Options) -> None:
             "p2o_ext.options": json.dumps(asdict(options), sort_keys=True),
         }
     )
+
+
+def record_texts(model: ir.Model, program: Path, given: Mapping[str, str]) -> list[str]:
+    """The user's, and a recogniser's characters where RapidOCR reads them. Returns warnings."""
+    found, warnings = (None, []) if "character" in given else characters(program)
+    model.metadata_props.update({"character": found, **given} if found else given)
+    return warnings

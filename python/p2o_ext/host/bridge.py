@@ -6,6 +6,7 @@ import base64
 import importlib.util
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import onnx_ir as ir
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.emitter import Emitter
 from p2o_ext.graph.value import Value
+from p2o_ext.host import STAND_IN_VERSION
 from p2o_ext.host.isolated import IsolatedProgram, output_name
 from p2o_ext.host.refusals import refuse_known_faults
 from p2o_ext.lower.bound import Operand, with_declared_rank
@@ -109,7 +111,9 @@ class Host:
 
 def _is_installed() -> bool:
     """paddle2onnx is an extra, and it links against Paddle."""
-    return all(map(importlib.util.find_spec, ("paddle2onnx", "paddle")))
+    versions = {found.version for found in metadata.distributions(name="paddle2onnx")}
+    is_real = versions != {STAND_IN_VERSION}
+    return is_real and all(map(importlib.util.find_spec, ("paddle2onnx", "paddle")))
 
 
 def _result_types(op: Op, operands: Sequence[Operand]) -> list[Type]:

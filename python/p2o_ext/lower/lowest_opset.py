@@ -4,27 +4,45 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from p2o_ext.errors import OptionError
 from p2o_ext.lower.conversion import Conversion, convert
-from p2o_ext.options import HIGHEST_OPSET, LOWEST_OPSET, Options
+from p2o_ext.options import LOWEST_OPSET, AtLeast, Options
 from p2o_ext.read.given import GivenModel
+from p2o_ext.targets.profile import find_profile
+
+#: The newest opset in which no runtime has yet lost a kernel.
+_RICHEST_OPSET = 21
 
 
-def lowest_opset(given: GivenModel, options: Options, asked: Conversion) -> int | None:
-    """`asked` is the conversion with `options` as they are."""
-    opset = LOWEST_OPSET
-    while opset <= HIGHEST_OPSET:
-        try:
-            attempt = (
-                asked if opset == options.opset else convert(given, replace(options, opset=opset))
-            )
-        except OptionError:  # The target cannot load this opset.
-            opset += 1
-            continue
-        if not attempt.blockers:
-            return opset
-        needed = [n for blocker in attempt.blockers if (n := blocker.lowest_opset or 0) > opset]
-        if not needed and opset >= options.opset:
-            break
-        opset = max(needed, default=opset + 1 if not asked.blockers else options.opset)
-    return None
+def convert_as_asked(given: GivenModel, options: Options) -> tuple[Options, Conversion]:
+    """Returns the options with the opset that was chosen.
+
+    If none will do, that is the one at which the fewest blockers are a matter of the opset.
+    """
+    if not isinstance(options.opset, AtLeast):
+        return options, convert(given, options)
+    attempts: dict[int, Conversion] = {}
+
+    def at(opset: int) -> tuple[Options, Conversion]:
+        chosen = replace(options, opset=opset)
+        attempts[opset] = attempts.get(opset) or convert(given, chosen)
+        return chosen, attempts[opset]
+
+    loadable = find_profile(options.target).opsets
+    opset = max(int(options.opset), loadable[0])
+    richest = max(opset, richest_opset(options.target))
+    while blockers := at(opset)[1].blockers:
+        needed = [n for blocker in blockers if (n := blocker.lowest_opset or 0) > opset]
+        if not needed and (opset >= richest or at(richest)[1].blockers):
+            return at(max(opset, richest))
+        # An op that no opset helps may be blocked by the form that an earlier op takes at this one.
+        opset = max(needed, default=opset + 1)
+    return at(opset)
+
+
+def lowest_opset(given: GivenModel, options: Options) -> int | None:
+    chosen, made = convert_as_asked(given, replace(options, opset=AtLeast(LOWEST_OPSET)))
+    return None if made.blockers else chosen.opset
+
+
+def richest_opset(target: str | None) -> int:
+    return min(_RICHEST_OPSET, find_profile(target).opsets[-1])

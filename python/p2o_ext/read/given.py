@@ -16,7 +16,7 @@ from p2o_ext.options import Options, PathArgument, as_path
 from p2o_ext.program import Program
 from p2o_ext.program.cut import cut_before
 from p2o_ext.program.simplify import simplify
-from p2o_ext.read.layer import LiveLayer, is_layer
+from p2o_ext.read.live import LiveLayer, is_live, save_live
 from p2o_ext.read.model import SavedModel, open_model
 
 
@@ -50,27 +50,32 @@ class GivenModel:
 
 @contextmanager
 def open_given(
-    model: Any, params_file: PathArgument | None = None, input_spec: Any = None
+    model: Any,
+    params_file: PathArgument | None = None,
+    input_spec: Any = None,
+    options: Options | None = None,
 ) -> Iterator[GivenModel]:
     """Within it, a file that cannot be read or written gives an ExportError."""
-    if is_layer(model) and params_file is not None:
-        raise OptionError("A Layer holds its own weights, so it takes no params_file.")
-    if not is_layer(model) and input_spec is not None:
+    if is_live(model) and params_file is not None:
+        raise OptionError("A Layer or function holds its own weights, so it takes no params_file.")
+    if not is_live(model) and input_spec is not None:
         raise OptionError(
-            "input_spec is for a paddle.nn.Layer. For a saved model, use input_shapes."
+            "input_spec is for a paddle.nn.Layer or a function. A saved model takes input_shapes."
         )
     weights = None if params_file is None else as_path(params_file, "params_file")
     rules = Rules()
     try:
         with tempfile.TemporaryDirectory(prefix="p2o_ext-") as folder:
             scratch = Path(folder).absolute()
-            given = scratch / "layer" / "model" if is_layer(model) else as_path(model, "The model")
-            layer = LiveLayer(model, input_spec, given) if is_layer(model) else None
+            given = scratch / "live" / "model" if is_live(model) else as_path(model, "The model")
+            layer = None
+            if is_live(model):
+                layer = save_live(model, input_spec, options or Options(), given)
             saved = open_model(given, weights, rules.slot_order)
             if layer:
                 layer.arrange(saved.program)
             saved = replace(saved, notes=[*saved.notes, *simplify(saved.program)])
-            name = f"The layer {type(model).__name__}" if is_layer(model) else str(saved.path)
+            name = layer.name.replace("the", "The", 1) if layer else str(saved.path)
             yield GivenModel(saved, name, rules, scratch, layer)
     except OSError as error:
         raise ExportError(

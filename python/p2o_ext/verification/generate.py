@@ -14,12 +14,14 @@ from p2o_ext.program import Program, TensorType, Var
 from p2o_ext.read.given import GivenModel
 from p2o_ext.results import TensorInfo
 from p2o_ext.verification.exchange import ATTENTION
+from p2o_ext.verification.preprocessing import configured_image_size
 
 Shape = tuple[int, ...]
 
 #: Backbones halve an image up to six times. Unequal sides show if the two are mixed up, and
 #: a classifier may take only the size that it was trained on.
 _IMAGE_SIZES = ((256, 320), (256, 256), (224, 224), (640, 640), (32, 32), (28, 28))
+_EXAMPLE_IMAGE = (640, 640)
 #: A latent or a feature map is an eighth of its image.
 _MAP_STRIDE = 8
 #: Speech models shorten their input several times over.
@@ -52,6 +54,15 @@ def plans(
                 yield Plan(shapes, shapes == _shapes(program, inputs, 2, size, length))
     if not tried:
         raise ExportError("The model's inputs are too large to generate. Give a feed.")
+
+
+def example_shapes(given: GivenModel, inputs: Sequence[TensorInfo]) -> dict[str, Shape]:
+    """Plausible sizes for all the inputs, by name. Empty if none has an open size."""
+    if all(isinstance(size, int) for end in inputs for size in end.shape):
+        return {}
+    image = configured_image_size(given.saved.path.parent) or _EXAMPLE_IMAGE
+    shapes = _shapes(given.saved.program, inputs, 1, image, _LENGTHS[-1])
+    return {end.name: shape for end, shape in zip(inputs, shapes, strict=True)}
 
 
 def with_dropped_inputs(given: GivenModel, kept: Sequence[Array]) -> Sequence[Array]:

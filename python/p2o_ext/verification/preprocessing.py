@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-_FILES = ("inference.yml", "infer_cfg.yml", "deploy.yaml")
-_LARGEST_FILE = 2**22
+from p2o_ext.read.config import LARGEST_FILE, NAMES
+
+_FILES = (*NAMES, "deploy.yaml")
 _SIZE_KEYS = ("image_shape", "target_size", "size", "resize_long", "resize_short", "limit_side_len")
 
 
@@ -17,7 +18,7 @@ def configured_image_size(folder: Path) -> tuple[int, int] | None:
 
     for file in (folder / name for name in _FILES):
         try:
-            if file.stat().st_size > _LARGEST_FILE:
+            if file.stat().st_size > LARGEST_FILE:
                 continue
             size = _size_after(_steps(yaml.safe_load(file.read_bytes())))
         except (OSError, ValueError, RecursionError, yaml.YAMLError):

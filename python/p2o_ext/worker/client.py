@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from p2o_ext.errors import ExportError
+from p2o_ext.host import STAND_IN_VARIABLE
 
 TIMEOUT_VARIABLE = "P2O_EXT_WORKER_TIMEOUT"
 _DEFAULT_TIMEOUT = 60.0
@@ -47,8 +48,9 @@ class _Silent(Exception):
 class _Process:
     def __init__(self) -> None:
         self._log: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in stop)
+        path = [str(entry) for entry in sys.path if entry != os.environ.get(STAND_IN_VARIABLE)]
         self._child = subprocess.Popen(
-            [sys.executable, "-P", str(_SERVER), json.dumps(list(map(str, sys.path)))],
+            [sys.executable, "-P", str(_SERVER), json.dumps(path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

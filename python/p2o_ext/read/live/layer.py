@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,11 @@ from numpy.typing import NDArray
 
 from p2o_ext.errors import ExportError
 from p2o_ext.program import Program
-from p2o_ext.results import TensorInfo
+from p2o_ext.read.live.arguments import Route, leaves, mapped
+from p2o_ext.read.live.function import adopting
 
 # Paddle traces a layer through state that all threads share.
 _tracing = threading.Lock()
-
-#: The keys and positions that lead to a tensor in nested containers.
-Route = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -43,27 +41,14 @@ def is_layer(model: object) -> bool:
     return isinstance(model, getattr(getattr(paddle, "nn", None), "Layer", ()))
 
 
-def has_own_spec(layer: Any) -> bool:
-    """Whether to_static has been told, or has seen, what forward() takes."""
-    spec = getattr(layer.forward, "function_spec", None)
-    return spec is not None and bool(spec.input_spec or layer.forward.get_traced_count())
-
-
-def flat_spec(inputs: Sequence[TensorInfo]) -> list[Any]:
-    """An input_spec for a forward() that takes these tensors, one by one."""
-    shapes = ([size if isinstance(size, int) else None for size in x.shape] for x in inputs)
-    spec = sys.modules["paddle"].static.InputSpec
-    return [spec(shape, x.dtype) for shape, x in zip(shapes, inputs, strict=True)]
-
-
 class LiveLayer:
     """A Layer that has been saved, and how its arguments and results lie in the saved program."""
 
-    def __init__(self, layer: Any, input_spec: Any, prefix: Path) -> None:
-        self._layer = layer
-        traced = _save(layer, input_spec, prefix)
+    def __init__(self, layer: Any, input_spec: Any, prefix: Path, name: str) -> None:
+        self._layer, self.name = layer, name
+        traced = _save(layer, input_spec, prefix, name)
         arguments = [item for item in traced.inputs if not is_layer(item)]
-        self._arguments = _mapped(arguments, lambda x: _Input(x.name) if _is_traced(x) else x)
+        self._arguments = mapped(arguments, lambda _, x: _Input(x.name) if _is_traced(x) else x)
         # Paddle wraps all but a sequence of several results in a list.
         self._outputs = _outputs(traced.outputs[0] if len(traced.outputs) == 1 else traced.outputs)
         #: The name that Paddle gave an output -> its key.
@@ -79,7 +64,7 @@ class LiveLayer:
         body, names = program.body, program.output_names
         if set(self.columns) != set(range(len(names))):
             raise ExportError(
-                f"Paddle saved {len(names)} outputs of the layer {type(self._layer).__name__}, "
+                f"Paddle saved {len(names)} outputs of {self.name}, "
                 f"which returns {len(set(self.columns))} tensors. Return only tensors, in lists, "
                 "tuples or dicts."
             )
@@ -87,7 +72,7 @@ class LiveLayer:
         body.yields = [body.yields[column] for column in self.columns]
         program.output_names = [x.key or names[x.column] for x in self._outputs]
         saved = dict(zip(program.input_names, body.arguments, strict=True))
-        given = [x.name for _, x in _leaves(self._arguments) if isinstance(x, _Input)]
+        given = [x.name for _, x in leaves(self._arguments) if isinstance(x, _Input)]
         program.input_names = list(dict.fromkeys([*(n for n in given if n in saved), *saved]))
         body.arguments = [saved[name] for name in program.input_names]
 
@@ -95,33 +80,42 @@ class LiveLayer:
         """The outputs as Python computes them, with nothing traced."""
         paddle = sys.modules["paddle"]
 
-        def argument(item: Any) -> Any:
+        def argument(_: Route, item: Any) -> Any:
             if not isinstance(item, _Input):
                 return item
             # Paddle 2 does not save an input that is never read.
             return paddle.to_tensor(feed[item.name].copy()) if item.name in feed else None
 
         with _evaluating(self._layer), _untraced(), _buffers_kept(self._layer), paddle.no_grad():
-            results = dict(_leaves(self._layer(*_mapped(self._arguments, argument))))
+            results = dict(leaves(self._layer(*mapped(self._arguments, argument))))
             return [np.array(results[output.route]) for output in self._outputs]
 
 
-def _save(layer: Any, input_spec: Any, prefix: Path) -> Any:
+def _save(layer: Any, input_spec: Any, prefix: Path, name: str) -> Any:
     """Returns the trace of forward()."""
     try:
-        with _evaluating(layer), _traces_noted() as traces:
+        with _evaluating(layer) as modes, _traces_noted() as traces, ExitStack() as stack:
+            if hasattr(layer, "adopts_layers"):
+                stack.enter_context(adopting(layer, modes))
+                # A function may also read parameters that no Layer of its own holds.
+                layer.to_static_state_dict = lambda: _parameters(traces["forward"])
             sys.modules["paddle"].jit.save(layer, str(prefix), input_spec=input_spec)
         return traces.get("forward") or next(iter(traces.values()))
     except Exception as error:
         cause = str(error).strip()[-1500:]
         raise ExportError(
-            f"Paddle cannot save the layer {type(layer).__name__}: {cause}\n"
-            "Check that input_spec has an InputSpec for each argument of forward()."
+            f"Paddle cannot save {name}: {cause}\n"
+            "Check that input_spec has an example or an InputSpec for each argument."
         ) from error
 
 
+def _parameters(trace: Any) -> dict[str, Any]:
+    is_pir = isinstance(trace.parameters, tuple)
+    return {x.name: x for x in (trace.parameters[0] if is_pir else trace.parameters)}
+
+
 @contextmanager
-def _evaluating(layer: Any) -> Iterator[None]:
+def _evaluating(layer: Any) -> Iterator[dict[Any, bool]]:
     """Leaves the layer and Paddle in the modes that they were in."""
     with _tracing:
         training = {part: part.training for part in layer.sublayers(include_self=True)}
@@ -129,7 +123,7 @@ def _evaluating(layer: Any) -> Iterator[None]:
             with sys.modules["paddle"].base.dygraph.guard():
                 for part in training:
                     part.training = False
-                yield
+                yield training
         finally:
             for part, was_training in training.items():
                 part.training = was_training
@@ -197,7 +191,7 @@ def _outputs(returned: Any) -> list[_Output]:
         if not any(is_same(item, earlier) for earlier in saved):
             saved.append(item)
     outputs: list[_Output] = []
-    for route, item in _leaves(returned):
+    for route, item in leaves(returned):
         if _is_traced(item):
             column = next(i for i, other in enumerate(saved) if is_same(item, other))
             key = _key(returned, route)
@@ -213,15 +207,3 @@ def _key(container: Any, route: Route) -> str | None:
             return name if name and name.isprintable() else None
         container = container[step]
     return None
-
-
-def _leaves(item: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:
-    if isinstance(item, dict | list | tuple):
-        for step, inner in item.items() if isinstance(item, dict) else enumerate(item):
-            yield from _leaves(inner, (*route, step))
-    else:
-        yield route, item
-
-
-def _mapped(container: Any, function: Callable[[Any], Any]) -> Any:
-    return sys.modules["paddle"].utils.map_structure(function, container)
