@@ -1,6 +1,7 @@
 // The attention kernels of a GPU build. Their operands are [batch, length, heads, width].
 
 #include "math/precision.h"
+#include "nn/attempt.h"
 #include "nn/fused.h"
 #include "nn/image.h"
 
@@ -22,9 +23,29 @@ Value ByHead(const Value& x, const Dim& heads) {
   return run.Is(1) ? moved : Gather(moved, Iota(x.graph(), heads) / run, 1);
 }
 
+Value ByAttentionOp(const Value& q, const Value& k, const Value& v, const Value& mask,
+                    double scale) {
+  Require(q.dtype() == DType::kFloat32 && scale != 0, "Attention takes no such operands");
+  Values operands;
+  for (const Value& x : {q, k, v}) {
+    RequireRank(x, 4);
+    Require(!Product(x.dims()).Is(0), "Attention takes no empty operand");
+    operands.push_back(MoveAxis(x, 2, 1));
+  }
+  if (mask) {
+    // onnxruntime gives zeros for a row of the lowest float, and broadcasts neither last axis.
+    const double next_below_one = 1 - 0x1p-24;
+    operands.push_back(Expand(mask * next_below_one, {q.dim(1), k.dim(1)}));
+  }
+  return q.graph().Op("Attention", operands,
+                      scale < 0 ? Attributes{} : Attributes{{"scale", scale}});
+}
+
 // `mask` is added to the scores, and may be absent. A negative scale stands for the usual one.
 Value Attended(const Value& q, const Value& k, const Value& v, const Value& mask, double scale) {
   Graph& g = q.graph();
+  const Value whole = Attempt(g, "Attention", [&] { return ByAttentionOp(q, k, v, mask, scale); });
+  if (whole) return whole;
   const Dim heads = q.dim(2);
   const Value factor =
       scale < 0 ? 1 / Sqrt(q.dim(3).Scalar(g, q.dtype())) : g.Scalar(q.dtype(), scale);

@@ -3,6 +3,7 @@
 #include "core/delegate.h"
 #include "math/formula.h"
 #include "math/reduction.h"
+#include "nn/attempt.h"
 #include "nn/fused.h"
 
 namespace p2o {
@@ -15,13 +16,19 @@ class FusedNorm : public Fused {
  protected:
   Value ByRootMeanSquare(const Value& x, int64_t first_axis, const Value& scale,
                          const Value& bias) {
-    const Value squares = g.Op("Pow", {x, g.Scalar(x.dtype(), 2)});  // As runtimes fuse it.
-    const Value mean = Reduce("ReduceMean", squares, AxesFrom(x.Axis(first_axis), x), true);
-    const auto viewed = [&](const Value& given) {
-      return Reshape(Cast(given, x.dtype()), Part(x.dims(), x.Axis(first_axis)));
-    };
-    Value y = x / Sqrt(mean + Attr<double>("epsilon"));
-    if (scale) y = y * viewed(scale);
+    const Dims dims = Part(x.dims(), x.Axis(first_axis));
+    const auto viewed = [&](const Value& given) { return Reshape(Cast(given, x.dtype()), dims); };
+    const double epsilon = Attr<double>("epsilon");
+    Value y = Attempt(g, "RMSNormalization", [&] {
+      Require(x.dtype() == DType::kFloat32, "RMSNormalization computes in float32");
+      return g.Op("RMSNormalization", {x, scale ? viewed(scale) : Full(g, dims, x.dtype(), 1)},
+                  {{"axis", x.Axis(first_axis) - x.rank()}, {"epsilon", epsilon}});
+    });
+    if (!y) {
+      const Value squares = g.Op("Pow", {x, g.Scalar(x.dtype(), 2)});  // As runtimes fuse it.
+      y = x / Sqrt(Reduce("ReduceMean", squares, AxesFrom(x.Axis(first_axis), x), true) + epsilon);
+      if (scale) y = y * viewed(scale);
+    }
     return bias ? y + viewed(bias) : y;
   }
 

@@ -17,6 +17,11 @@ Value Standardized(const Value& x, const Ints& axes, double epsilon) {
   return centred / Sqrt(variance + epsilon);
 }
 
+bool IsAll(const Value& x, double number) {
+  const auto known = x.KnownFloats();
+  return known && *known == Floats(known->size(), number);
+}
+
 class Normalization : public Mapper {
  public:
   using Mapper::Mapper;
@@ -31,8 +36,9 @@ class Normalization : public Mapper {
   // Applies the scale and the bias, where present, viewed with the sizes `dims`.
   Value Affine(Value y, const Dims& dims) const {
     const auto viewed = [&](const Value& given) { return Reshape(Cast(given, y.dtype()), dims); };
-    if (const Value scale = OptionalInput("scale")) y = y * viewed(scale);
-    if (const Value bias = OptionalInput("bias")) y = y + viewed(bias);
+    const Value scale = OptionalInput("scale"), bias = OptionalInput("bias");
+    if (scale && !IsAll(scale, 1)) y = y * viewed(scale);
+    if (bias && !IsAll(bias, 0)) y = y + viewed(bias);
     return Cast(y, x_.dtype());
   }
 

@@ -1,3 +1,4 @@
+#include "nn/attempt.h"
 #include "nn/fused.h"
 #include "nn/image.h"
 
@@ -15,7 +16,10 @@ class RotaryEmbedding final : public Mapper {
     positions = Unsqueeze(time_major_ ? Transpose(positions, {1, 0}) : positions, {2});
     const Value sines = Wave("sin", "Sin", positions), cosines = Wave("cos", "Cos", positions);
     for (const std::string name : {"q", "k", "v"}) {
-      if (const Value x = OptionalInput(name)) Output("out_" + name, Rotated(x, sines, cosines));
+      const Value x = OptionalInput(name);
+      if (!x) continue;
+      const Value whole = Attempt(g, "RotaryEmbedding", [&] { return Native(x, sines, cosines); });
+      Output("out_" + name, whole ? whole : Rotated(x, sines, cosines));
     }
   }
 
@@ -39,11 +43,41 @@ class RotaryEmbedding final : public Mapper {
     Ints partners;
     Floats signs;
     for (int64_t i = 0; i < width_; ++i) {
-      partners.push_back(by_neighbours_ ? i ^ 1 : (i + width_ / 2) % width_);
+      partners.push_back(Partner(i));
       signs.push_back(partners.back() > i ? -1 : 1);
     }
-    return x * cosines +
-           Gather(x, g.Int64s(partners), 3) * (sines * g.Constant(x.dtype(), {width_}, signs));
+    const Values halves = by_neighbours_ ? Values() : SplitEvenly(x, 3, 2);
+    const Value swapped =
+        by_neighbours_ ? Gather(x, g.Int64s(partners), 3) : Concat({halves[1], halves[0]}, 3);
+    return x * cosines + swapped * (sines * g.Constant(x.dtype(), {width_}, signs));
+  }
+
+  Value Native(const Value& x, const Value& sines, const Value& cosines) const {
+    Require(x.dtype() == DType::kFloat32 && !Product(x.dims()).Is(0) &&
+                (has_tables_ ? IsPaired(Input("sin")) && IsPaired(Input("cos")) : by_neighbours_),
+            "RotaryEmbedding turns both elements of a pair by one angle");
+    const auto by_pair = [&](const Value& wave) {
+      const Value flat = Squeeze(wave, {2});
+      return Expand(by_neighbours_ ? Slice(flat, 2, 0, width_, 2) : Slice(flat, 2, 0, width_ / 2),
+                    {x.dim(0), x.dim(1), width_ / 2});
+    };
+    const int64_t heads = x.FixedSize(2, "the number of heads");
+    const Value rows = Reshape(x, {x.dim(0), x.dim(1), x.FixedSize(3, "a head's width") * heads});
+    const Attributes attributes = {
+        {"interleaved", by_neighbours_}, {"num_heads", heads}, {"rotary_embedding_dim", width_}};
+    return Reshape(g.Op("RotaryEmbedding", {rows, by_pair(cosines), by_pair(sines)}, attributes),
+                   x.dims());
+  }
+
+  int64_t Partner(int64_t i) const { return by_neighbours_ ? i ^ 1 : (i + width_ / 2) % width_; }
+
+  bool IsPaired(const Value& table) const {
+    const auto known = table.KnownFloats();
+    if (!known || known->size() % width_ != 0) return false;
+    for (size_t i = 0; i < known->size(); ++i) {
+      if ((*known)[i] != (*known)[i - i % width_ + Partner(i % width_)]) return false;
+    }
+    return true;
   }
 
   int64_t ReadWidth() const {

@@ -12,6 +12,7 @@ from p2o_ext._core import Unsupported
 from p2o_ext.cli.progress import progress
 from p2o_ext.finish.assemble import assemble
 from p2o_ext.graph.emitter import Emitter
+from p2o_ext.graph.merging import MergingEmitter
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.bound import PART_DTYPES, Bound, Complex, placeholder
 from p2o_ext.lower.ends import Ends, make_ends
@@ -51,14 +52,14 @@ class Conversion:
 
 def convert(given: GivenModel, options: Options) -> Conversion:
     saved = given.saved
-    if options.fuse:
-        fused = fuse(saved.program, saved.weights, given.rules.ops, options.fp16)
-        saved = replace(saved, program=fused)
-    body = saved.program.body
     target = resolve_target(
         options.target, options.opset, list(options.without), options.static_shapes
     )
-    emitter = Emitter(target, options.fold_constants)
+    if options.fuse:
+        fused = fuse(saved.program, saved.weights, given.rules.ops, target, options.fp16)
+        saved = replace(saved, program=fused)
+    body = saved.program.body
+    emitter = (MergingEmitter if options.fuse else Emitter)(target, options.fold_constants)
     emitter.padder = Padder(emitter) if target.static_shapes else None
     ends = make_ends(saved.program, _for_kept_inputs(given, options), emitter.symbols)
     with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:

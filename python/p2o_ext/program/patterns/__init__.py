@@ -6,28 +6,44 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 from p2o_ext.program import Program
+from p2o_ext.program.patterns.attention import find_attention
 from p2o_ext.program.patterns.constants import Stored
 from p2o_ext.program.patterns.deformable_attention import find_deformable_attention
 from p2o_ext.program.patterns.draft import Draft
-from p2o_ext.program.patterns.formulas import RULES, formula_finder
+from p2o_ext.program.patterns.formulas import formula_finder
 from p2o_ext.program.patterns.idle_ops import bypass_idle_ops
 from p2o_ext.program.patterns.layers import fold_layers
 from p2o_ext.program.patterns.made import Folded, Fused, Shortcut
+from p2o_ext.program.patterns.matching import Matcher
+from p2o_ext.program.patterns.rotary_embedding import find_rotary_embedding
 from p2o_ext.program.patterns.shortcuts import Finder, take_shortcuts
+from p2o_ext.targets import Target
 
 __all__ = ["Folded", "Fused", "Shortcut", "fuse"]
 
 
 def fuse(
-    program: Program, weights: Mapping[str, Stored], untouched: Collection[str], for_fp16: bool
+    program: Program,
+    weights: Mapping[str, Stored],
+    untouched: Collection[str],
+    target: Target,
+    for_fp16: bool,
 ) -> Program:
     """A copy of `program`, which stays whole. The op types of `untouched` stay as they are."""
     draft = Draft(program, weights, untouched)
     bypass_idle_ops(draft)
-    finders: list[Finder] = [
-        partial(find_deformable_attention, draft),
-        formula_finder(draft, RULES),
-    ]
-    take_shortcuts(draft, finders)
+    take_shortcuts(draft, _finders(draft, target, for_fp16))
     fold_layers(draft, for_fp16)
     return draft.program
+
+
+def _finders(draft: Draft, target: Target, for_fp16: bool) -> list[Finder]:
+    matcher, present = Matcher(draft), {op.name for op in draft.program.body.all_ops()}
+    finders: list[Finder] = [formula_finder(matcher, present)]
+    if "grid_sample" in present:
+        finders.append(partial(find_deformable_attention, draft))
+    if not for_fp16:  # These ops would stay in float32, where their steps need not.
+        finders.append(partial(find_attention, matcher, target.has_fast("Attention")))
+        if target.has_fast("RotaryEmbedding"):
+            finders.append(partial(find_rotary_embedding, draft, matcher))
+    return finders

@@ -23,12 +23,14 @@ from p2o_ext.program.patterns.affine import Affine, as_affine
 from p2o_ext.program.patterns.draft import Draft
 from p2o_ext.program.patterns.layouts import (
     MOVES,
+    PICKS,
     Layout,
     by_axis,
     layout_of,
     moved,
     moves_into,
     names,
+    picked,
 )
 from p2o_ext.program.patterns.shortcuts import Finding
 
@@ -36,7 +38,6 @@ if TYPE_CHECKING:
     from p2o_ext.graph.value import Value
     from p2o_ext.lower.site import Site
 
-_PICKS = frozenset(("slice", "builtin.split", "builtin.slice", "split", "split_with_num"))
 _SAMPLING = {"mode": "bilinear", "padding_mode": "zeros", "align_corners": False}
 
 
@@ -98,14 +99,14 @@ def _routes(draft: Draft, ends: Sequence[Var | None], rank: int) -> list[_Route]
     routes = []
     for end in filter(None, ends):
         ops, values = moves_into(
-            end, lambda op: op.name in MOVES | _PICKS and draft.is_converted_by_table(op)
+            end, lambda op: op.name in MOVES | PICKS and draft.is_converted_by_table(op)
         )
         routes.append(_Route(ops, values))
     if not routes or len(routes) < len(ends):
         return []
     shared = [var for var in routes[0].values if all(var in route.values for route in routes)]
     # A value that a split or slice leads to is a part of something else.
-    picks = [op for op in routes[0].ops if op.name in _PICKS and op.results[0] in shared]
+    picks = [op for op in routes[0].ops if op.name in PICKS and op.results[0] in shared]
     is_whole = [
         op for op in picks if len(routes) > 1 and isinstance(op.results[0].type, TensorType)
     ]
@@ -264,7 +265,7 @@ def _end_of(site: Site, layout: Layout, route: _Route, key: str) -> tuple[Layout
             layout = moved(site, layout, op)
         elif not op.name.startswith("builtin."):
             axes = by_axis(site, layout, site.dims(op.operands[0]))
-            axis, start, size = _pick(site, op, route.ops[step + 1 :], route.values[step + 1 :])
+            axis, start, size = picked(site, op, route.ops[step + 1 :], route.values[step + 1 :])
             site.require(names(axes[axis]) == [key] * (key in names(layout)))
             axes[axis] = layout_of(key, [size])
             layout = [factor for each in axes for factor in each]
@@ -273,19 +274,6 @@ def _end_of(site: Site, layout: Layout, route: _Route, key: str) -> tuple[Layout
             site.require(step > 0 and route.ops[step - 1].name.startswith("split"))
     site.require(len(picks) == 1)
     return layout, *picks[0]
-
-
-def _pick(site: Site, op: Op, later: list[Op], values: list[Var]) -> tuple[int, int, Size]:
-    """The axis, the slice's start or the part's number, and the size that is left."""
-    if op.name == "slice":
-        axes, starts = op.attributes["axes"], site.integers(op.operands[1])
-        site.require(len(axes) == len(starts) == 1 and starts[0] >= 0)
-        is_dropped = bool(op.attributes["decrease_axis"])
-        return axes[0], starts[0], 1 if is_dropped else site.dims(values[0])[axes[0]]
-    site.require(bool(later) and later[0].name.startswith("builtin."))
-    [axis] = site.integers(op.operands[-1])
-    number = later[0].attributes.get("index", later[0].results.index(values[1]))
-    return axis, number, site.dims(values[1])[axis]
 
 
 def _require_axes(site: Site, axes: list[Layout], layout: Layout, expected: str) -> None:

@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from p2o_ext.program import Op
-from p2o_ext.program.patterns.draft import Draft
 from p2o_ext.program.patterns.matching import (
     Match,
     Matcher,
@@ -93,9 +92,9 @@ RULES: list[Rule] = [
 ]
 
 
-def formula_finder(draft: Draft, rules: list[Rule]) -> Finder:
-    matcher, present = Matcher(draft), {op.name for op in draft.program.body.all_ops()}
-    possible = [rule for rule in rules if calls_in(rule[0]) <= present]
+def formula_finder(matcher: Matcher, present: set[str]) -> Finder:
+    """`present` are the program's op types."""
+    possible = [rule for rule in RULES if calls_in(rule[0]) <= present]
 
     def find(op: Op) -> Iterator[Finding]:
         for pattern, name, lower in possible:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 #: They keep the elements' order.
 RESHAPES = frozenset(("reshape", "flatten", "squeeze", "unsqueeze"))
 MOVES = RESHAPES | {"transpose"}
+PICKS = frozenset(("slice", "builtin.split", "builtin.slice", "split", "split_with_num"))
 
 
 class Factor(NamedTuple):
@@ -74,3 +75,16 @@ def moved(site: Site, layout: Layout, op: Op) -> Layout:
 
 def names(layout: Layout) -> list[str]:
     return [factor.name for factor in layout]
+
+
+def picked(site: Site, op: Op, later: list[Op], values: list[Var]) -> tuple[int, int, Size]:
+    """The axis, the slice's start or the part's number, and the size that is left."""
+    if op.name == "slice":
+        axes, starts = op.attributes["axes"], site.integers(op.operands[1])
+        site.require(len(axes) == len(starts) == 1 and starts[0] >= 0)
+        is_dropped = bool(op.attributes["decrease_axis"])
+        return axes[0], starts[0], 1 if is_dropped else site.dims(values[0])[axes[0]]
+    site.require(bool(later) and later[0].name.startswith("builtin."))
+    [axis] = site.integers(op.operands[-1])
+    number = later[0].attributes.get("index", later[0].results.index(values[1]))
+    return axis, number, site.dims(values[1])[axis]

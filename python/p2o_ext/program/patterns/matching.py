@@ -13,7 +13,7 @@ from typing import Any
 
 from onnx_ir import DataType
 
-from p2o_ext.program import Op, TensorType, Var
+from p2o_ext.program import ListType, Op, TensorType, Var
 from p2o_ext.program.patterns.draft import Draft
 
 #: Two spellings of one number, such as 0.1666667 and 1 / 6, differ by no more than this.
@@ -187,7 +187,8 @@ class Matcher:
 
     def _producer(self, var: Var) -> Op | None:
         is_float = isinstance(var.type, TensorType) and var.type.dtype == DataType.FLOAT
-        op = var.producer if is_float and not self._draft.constant(var) else None
+        is_list = isinstance(var.type, ListType)
+        op = var.producer if (is_float or is_list) and not self._draft.constant(var) else None
         return op if op and self._draft.is_ordinary(op) else None
 
     def _number(self, var: Var | None) -> float | None:
