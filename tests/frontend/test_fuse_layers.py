@@ -1,6 +1,7 @@
 """Affine ops and parallel branches fold into convolutions and products, and near misses do not."""
 
 import numpy as np
+import onnx
 import paddle
 import paddle.nn.functional as F
 import pytest
@@ -183,6 +184,16 @@ def test_a_fused_result_has_the_name_of_its_last_op_alone(op_case, rng):
         return [node.output[0] for node in nodes]
 
     assert names(True) == names(False)[1:]
+
+
+def test_verify_names_the_last_op_of_a_fold_that_differs(op_case, rng):
+    result = exported(op_case, rng, lambda rng, x: conv_norm(rng, conv_norm(rng, x) * 2 + 1))
+    second = [node for node in result.model.graph.node if node.op_type == "Conv"][1]
+    [bias] = (x for x in result.model.graph.initializer if x.name == second.input[2])
+    bias.CopyFrom(onnx.numpy_helper.from_array(np.full(4, 9, "float32"), bias.name))
+    onnx.save(result.model, result.path)
+    found = p2o_ext.verify(result.case.folder, result.path).first_divergence
+    assert (found.op, found.place) == ("batch_norm", second.name.removesuffix("/Conv_2"))
 
 
 def test_a_cut_before_an_op_that_would_fold(op_case, rng):

@@ -289,4 +289,4 @@ def test_a_file_of_the_first_release_still_verifies(tmp_path, version):
     onnx.save(model, file)
     result = p2o_ext.verify(folder, file)
     assert result.verdict == "differs"
-    assert version == "2.6" or result.first_divergence.op == "leaky_relu"
+    assert result.first_divergence.op == "leaky_relu"

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from p2o_ext.errors import ExportError
 from p2o_ext.graph.value import Array
@@ -19,6 +21,8 @@ from p2o_ext.verification.report import Divergence, OutputCheck
 _MOST_ELEMENTS, _MOST_VALUES = 2**26, 64
 _PICKERS = ("builtin.slice", "builtin.split")
 _LITERALS = frozenset("assign_value full full_int_array".split())
+#: An op's type, its number, and the name of its weight or output.
+_LABEL = re.compile(r"(\w+?)_?\.\d+(\[.+\])")
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Search:
         self._paddle, self._onnx, self._judge, self._inputs = paddle, onnx, judge, inputs
         body = program.body
         self._makers = {var: op for op in body.ops for var in op.results}
+        self._renumbered = _renumbered(body.ops, onnx.file.makers)
         self._output_names: dict[Var, str] = {}
         for var, name in zip(body.yields, onnx.output_names, strict=True):
             self._output_names |= {var: name, self._origin(var, name): name}
@@ -63,19 +68,22 @@ class Search:
     def _position(self, probe: Probe) -> int:
         return self._order[probe.op]
 
+    def _in_file(self, op: Op) -> Op:
+        return self._renumbered.get(op, op)
+
     def _origin(self, output: Var, onnx_name: str) -> Var:
         """The result that became this output through ops without a node, such as a scale by 1."""
         node = self._onnx.file.makers.get(onnx_name, "")
         var: Var | None = output
         while var and (op := self._makers.get(var)):
             # What follows in brackets depends, for a custom op, on the rule that read the file.
-            stem = op.label.partition("[")[0]
+            stem = self._in_file(op).label.partition("[")[0]
             if node.startswith((f"{stem}/", f"{stem}:", f"{stem}[")):
                 return var
             operands = op.operands
             if op.name in _PICKERS and operands[0] and (whole := self._makers.get(operands[0])):
                 if whole.name != "builtin.combine":
-                    return var if node.startswith(whole.label) else output
+                    return var if node.startswith(self._in_file(whole).label) else output
                 operands = whole.operands[_item(op, var) :]
             var = next(iter(operands), None)
         return output
@@ -84,12 +92,12 @@ class Search:
         op = self._makers[var]
         if not isinstance(var.type, TensorType) or not self._paddle.can_fetch(var):
             return None
-        name = result_name(op, op.results.index(var))
+        name = result_name(self._in_file(op), op.results.index(var))
         if op.name in _PICKERS and op.operands[0] in self._makers:
             whole, item = op.operands[0], _item(op, var)
             assert whole
             op = self._makers[whole]
-            name = result_name(op, op.results.index(whole), item)
+            name = result_name(self._in_file(op), op.results.index(whole), item)
         if name not in self._onnx.file.makers:
             name = self._output_names.get(var, "")
         return Probe(op, var, name) if name else None
@@ -171,6 +179,22 @@ def ancestry(values: Iterable[Var]) -> set[Var]:
             found.add(var)
             waiting += filter(None, var.producer.reads() if var.producer else ())
     return found
+
+
+def _renumbered(ops: Iterable[Op], onnx_names: Iterable[str]) -> dict[Op, Op]:
+    """The first release counted a legacy model's ops otherwise. The rest of a label may tell."""
+    ours, theirs = defaultdict(list), defaultdict(set)
+    for op in ops:
+        if found := _LABEL.fullmatch(op.label):
+            ours[found.groups()].append(op)
+    for name in onnx_names:
+        if found := _LABEL.match(name[:500]):
+            theirs[found.groups()].add(found[0])
+    return {
+        same[0]: replace(same[0], label=min(theirs[key]))
+        for key, same in ours.items()
+        if len(same) == len(theirs[key]) == 1
+    }
 
 
 def _item(picker: Op, result: Var) -> int:
