@@ -61,6 +61,7 @@ class FlashAttention : public Mapper {
  protected:
   void Attend(const Value& q, const Value& k, const Value& v) {
     Ignore("rng_name", "nothing is dropped");
+    const bool aligns_first = Attr<bool>("aligns_first", false);  // As Paddle 2's kernel does.
     Ignore("return_softmax", "a model that reads that result is refused");
     const bool drops = Attr<double>("dropout") != 0;
     Require(Attr<bool>("is_test") || !drops, "it drops out at random; save the model in eval mode");
@@ -68,7 +69,7 @@ class FlashAttention : public Mapper {
     Require(!mask || IsFloat(mask.dtype()), "its mask is not a float");
     bool may_hide_all = static_cast<bool>(mask);
     if (Attr<bool>("causal")) {
-      const Dim lead = k.dim(1) - q.dim(1);
+      const Dim lead = aligns_first ? 0 : k.dim(1) - q.dim(1);
       if (!lead.Is(0)) {
         g.Warn(
             "if there are more or fewer keys than queries, the last query is aligned with the last "

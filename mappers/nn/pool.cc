@@ -59,10 +59,12 @@ class Pool final : public Mapper {
     const auto kernel = KnownInts(kernel_);
     Require(kernel.has_value(), "its kernel size is computed at run time");
     SlidingWindow window(sizes_, *kernel, strides_, {}, paddings_, algorithm_);
-    for (size_t i = 0; ceil_mode_ && i < window.rank(); ++i) {
+    for (size_t i = 0; i < window.rank(); ++i) {
       const int64_t stride = strides_[i];
-      if (stride == 1) continue;
       const Dim slack = sizes_[i] + window.before[i] + window.after[i] - window.kernel[i];
+      // Paddle's division rounds toward zero, so it takes one window that overhangs the input.
+      const bool overhangs = slack.known() && slack.number() < 0 && slack.number() > -stride;
+      if (stride == 1 || !(ceil_mode_ || overhangs)) continue;
       window.after[i] =
           window.after[i] + (slack.known() ? (stride - slack % stride) % stride : stride - 1);
       window.same = false;
@@ -132,7 +134,9 @@ class Pool final : public Mapper {
         IsDouble(x_) ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
     Value out = Widened(x_), index, divisor = g.Scalar(out.dtype(), 1);
     if (IsUsed("mask")) {
-      index = Expand(Reshape(Iota(g, Product(sizes_), DType::kInt32), sizes_), x_.dims());
+      // Counted from the end, so that 0 lies past every place, and stays exact in a float.
+      const Value places = Iota(g, Product(sizes_), DType::kInt32) - Product(sizes_);
+      index = Expand(Reshape(places, sizes_), x_.dims());
     }
     for (int64_t axis = x_.rank() - 1; axis >= 2; --axis) {
       const Bins& bins = all[axis - 2];
@@ -141,10 +145,10 @@ class Pool final : public Mapper {
       divisor = divisor * ViewedAgainst(Cast(bins.divisor, out.dtype()), out, axis);
       if (!index) continue;
       const Value is_below = Less(taps, Unsqueeze(out, {axis}));
-      const Value places = GatherBins(index, axis, bins, INT32_MAX);
-      index = Reduce("ReduceMin", Where(Not(is_below), places, INT32_MAX), {axis});
+      index =
+          Reduce("ReduceMin", Where(Not(is_below), GatherBins(index, axis, bins, 0), 0), {axis});
     }
-    if (index) Output("mask", index);
+    if (index) Output("mask", index + Product(sizes_));
     return Cast(is_max_ ? out : out / divisor, x_.dtype());
   }
 

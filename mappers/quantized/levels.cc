@@ -92,7 +92,8 @@ Value Quantized(const Value& x, const Value& scales, const Rounding& rounding) {
   }
   // finish/int8/pairs.py turns this Cast and the product after it into a DequantizeLinear.
   const Value step = g.Scalar(DType::kFloat32, steps->front());
-  return Cast(g.Op("QuantizeLinear", {x, step, Zeros(g, {})}), DType::kFloat32);
+  const Value bounded = rounding.to_even ? x : Clamp(x, -scales, scales);
+  return Cast(g.Op("QuantizeLinear", {bounded, step, Zeros(g, {})}), DType::kFloat32);
 }
 
 Value Dequantized(const Value& levels, const Value& scales, double highest, int64_t axis) {

@@ -6,8 +6,7 @@ namespace p2o {
 namespace {
 
 constexpr char kAsQuantizeLinear[] =
-    "as QuantizeLinear, an activation's halves go to even, its lowest level is -128, and a NaN is "
-    "lost";
+    "as QuantizeLinear, an activation's halves go to even, and a NaN is lost";
 
 class Quantizer : public Mapper {
  public:

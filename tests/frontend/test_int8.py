@@ -126,6 +126,7 @@ def test_other_runtimes_get_symmetric_int8_pairs_before_each_layer(case, rng, ta
     constants = {x.name: onnx.numpy_helper.to_array(x) for x in exported.model.graph.initializer}
     layers = [node for node in nodes if node.op_type in ("Conv", "MatMul")]
     assert len(layers) == 3
+    assert exported.onnx_ops["Clip"] <= 2  # The relu6, and one for the model's input.
     for x, w in ((makers[name] for name in layer.input[:2]) for layer in layers):
         assert (x.op_type, w.op_type) == ("DequantizeLinear", "DequantizeLinear")
         assert makers[x.input[0]].op_type == "QuantizeLinear"

@@ -1,6 +1,7 @@
 """Forms that only older Paddles wrote, and that no function of Paddle 3 builds."""
 
 import paddle
+import paddle.nn.functional as F
 
 from ops.row import H, N, Row, W, f32, f64, given, i32, i64
 
@@ -109,6 +110,7 @@ def resize(kind, slots="X", **attributes):
 
 IMAGE, SLOTS = f32(N, 6, H, W), "X BatchSize BatchSum BatchSquareSum"
 POSITIVE, VARIANCES = f32(3, low=1), [0.1, 0.1, 0.2, 0.2]
+SHARES = f32(N, W, low=0.01, high=0.99)
 BOXES = {"outputs": "Boxes Variances", "returns": 2, "variances": VARIANCES}
 DENSITIES = {"fixed_sizes": [4.0, 9.0], "fixed_ratios": [1.0, 2.0], "densities": [2, 3], **BOXES}
 
@@ -231,6 +233,36 @@ PADDLE_2_ROWS = [
     paddle_2(
         "axis of a float64", legacy_op("elementwise_mul", "X Y", axis=0), f64(N, 3, W), f64(N, 1)
     ),
+    paddle_2("cumprod", lambda x: paddle.cumprod(x, 1), f32(N, W)),
+    paddle_2("logcumsumexp", lambda x: [paddle.logcumsumexp(x, k) for k in (1, None)], f32(N, W)),
+    paddle_2("randperm", lambda: paddle.sort(paddle.randperm(7))),
+    paddle_2(
+        "gumbel_softmax",
+        lambda x: F.gumbel_softmax(x, 0.5, True, 0),
+        given([[0, 500], [500, 0], [0, 0]]),
+    ),
+    paddle_2("bce_loss", legacy_op("bce_loss", "X Label"), SHARES, SHARES),
+    paddle_2(
+        "kldiv_loss",
+        lambda x, y: [F.kl_div(x, y, way) for way in ("none", "mean", "sum", "batchmean")],
+        *(f32(N, W), SHARES),
+    ),
+    paddle_2(
+        "sigmoid cross entropy",
+        legacy_op("sigmoid_cross_entropy_with_logits", "X Label", normalize=True),
+        *(f32(N, W), SHARES),
+    ),
+    paddle_2(
+        "spectral_norm",
+        legacy_op("spectral_norm", "Weight U V", dim=1, power_iters=2),
+        *(f32(2, 3, 4), f32(3), f32(8)),
+    ),
+    paddle_2(
+        "four bits",
+        legacy_op("quantize_linear", "X Scale ZeroPoint", "Y", quant_axis=-1, bit_length=4),
+        *(IMAGE, given([2]), given([0])),
+    ),
+    paddle_2("observer", legacy_op("moving_average_abs_max_scale", "X", "Out OutScale"), IMAGE),
     paddle_2("increment", lambda x: paddle.increment(x * 1, -2.0), f32(1)),
     paddle_2("mean", legacy_op("mean"), IMAGE),
     paddle_2("norm", legacy_op("norm", outputs="Out Norm", axis=1), IMAGE),

@@ -9,8 +9,6 @@ from ops.rows_legacy import legacy_op
 
 X, FILTER = f32(N, 3, W), f32(4, 3, 2, 2)
 SCALES = {0: f32(4, low=1), 1: f32(3, low=1), -1: given([2.5])}
-#: QuantizeLinear would take a value below -2.5 one level further than round_type 1 does.
-ABOVE_LOWEST = f32(N, 3, W, low=-2.5, high=4)
 PAIR = {7: "", 10: "QuantizeLinear DequantizeLinear"}
 STORED = {7: "", 10: "DequantizeLinear"}
 
@@ -131,7 +129,7 @@ ROWS = [
             ("of fractions", 0, FILTER, SCALES[0]),
         ]
     ),
-    *(Row(op, "saved", by_saved_scale(op), ABOVE_LOWEST, weights=ONE_SCALE) for op in SAVED),
+    *(Row(op, "saved", by_saved_scale(op), X, weights=ONE_SCALE) for op in SAVED),
     *(
         Row(
             op,
@@ -139,7 +137,7 @@ ROWS = [
             lambda x, scale, op=op: legacy_op(op, "X InScale", "Out OutScale", is_test=True)(
                 x, scale
             ),
-            ABOVE_LOWEST,
+            X,
             weights=ONE_SCALE,
             legacy=True,
         )

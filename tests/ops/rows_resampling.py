@@ -182,6 +182,12 @@ POOLS = [
         lambda x: F.max_pool2d(x.floor(), 3, 2, 1, return_mask=True, ceil_mode=True),
         IMAGE,
     ),
+    Row(
+        "pool2d",
+        "overhanging the input",
+        lambda x: [F.max_pool2d(x, 2), F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, exclusive=False)],
+        f32(N, 2, 1, 6),
+    ),
     Row("max_pool3d_with_index", "mask", call(F.max_pool3d, 2, 2, return_mask=True), VOLUME),
     Row("max_pool3d_with_index", "adaptive", adaptive(F.adaptive_max_pool3d, (2, 3, 4)), VOLUME),
 ]

@@ -12,7 +12,7 @@ from p2o_ext.finish.int8.layers import (
     quantize_bias,
     widen_at_load,
 )
-from p2o_ext.finish.int8.pairs import join_pairs, make_unsigned, quantize_early
+from p2o_ext.finish.int8.pairs import drop_idle_clip, join_pairs, make_unsigned, quantize_early
 from p2o_ext.options import Options
 from p2o_ext.targets import resolve_target
 from p2o_ext.targets.int8 import wants_unsigned_levels
@@ -24,7 +24,7 @@ def arrange_int8(model: ir.Model, options: Options) -> None:
     if not any(node.op_type.endswith("uantizeLinear") for node in model.graph.all_nodes()):
         return
     target = resolve_target(options.target, options.opset, list(options.without))
-    steps = [join_pairs, dequantize_operands]
+    steps = [join_pairs, drop_idle_clip, dequantize_operands]
     if options.fuse:
         steps.append(absorb_affine_ops)
     if wants_unsigned_levels(target):

@@ -44,6 +44,21 @@ def join_pairs(node: ir.Node, target: Target) -> None:
             take_place(node, dequantized(quantizer, node))
 
 
+def drop_idle_clip(node: ir.Node, target: Target) -> None:
+    """One that keeps a QuantizeLinear from the level -128, which its operand cannot reach."""
+    step = step_of(node) if node.op_type == "QuantizeLinear" else None
+    if not step or not (clip := maker(node.inputs[0], "Clip")):
+        return
+    x, own = clip.inputs[0], _bounds(clip.outputs[0])
+    while move := maker(x, *_PICKING, "GlobalMaxPool"):
+        x = move.inputs[0]
+    while move := maker(x, "AveragePool", "GlobalAveragePool"):
+        x = move.inputs[0]
+    given = _bounds(x) if x else None
+    if own and given and own[0] <= min(given[0], 0) and own[1] / step > _HIGHEST - 0.5:
+        node.replace_input_with(0, clip.inputs[0])
+
+
 def quantize_early(node: ir.Node, target: Target) -> None:
     """Ops that only pick and move values give the same levels if their operand is rounded too."""
     first, x = node, node.inputs[0]
@@ -109,7 +124,7 @@ def _is_paired(node: ir.Node) -> bool:
 def _bounds(clipped: ir.Value) -> tuple[float, float] | None:
     if maker(clipped, "Relu"):
         return 0, np.inf
-    if not (clip := maker(clipped, "Clip")) or len(clip.inputs) != 3:
+    if not (clip := maker(clipped, "Clip")):
         return None
-    low, high = map(known, clip.inputs[1:])
+    low, high = (known(x) for x in [*clip.inputs[1:], None, None][:2])
     return None if low is None or high is None or not low <= high else (float(low), float(high))

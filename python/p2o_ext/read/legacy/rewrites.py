@@ -67,6 +67,16 @@ def equality(op: Draft) -> None:
 
 
 @rewrite
+def tolerances_in_text(op: Draft) -> None:
+    for position, name in enumerate(("rtol", "atol"), 2):
+        text = op.attributes.pop(name)
+        try:
+            op.operands[position] = op.operands[position] or op.builder.constant(float(text))
+        except ValueError:
+            raise not_known(name, text) from None
+
+
+@rewrite
 def power(op: Draft) -> None:
     if exponent := op.operands.pop():
         dtype = dtypes.NAME[_declared(op.operands[0]).dtype]
@@ -116,6 +126,15 @@ def fully_connected(op: Draft) -> None:
         op.then("relu")
     elif activation:
         raise not_known("activation_type", activation)
+
+
+@rewrite
+def trace(op: Draft) -> None:
+    """Paddle 2 takes the earlier axis for the rows, whichever is named first."""
+    if op.name == "trace" and op.builder.version < PADDLE_3:
+        rank = max(len(_declared(op.operands[0]).shape), 1)
+        if op.attributes["axis1"] % rank > op.attributes["axis2"] % rank:
+            op.attributes["offset"] *= -1
 
 
 @rewrite
@@ -191,6 +210,12 @@ def soft_relu(op: Draft) -> None:
 def grid_sample(op: Draft) -> None:
     if op.attributes["mode"] == "nearest" and op.builder.version < PADDLE_3:
         op.attributes["halves_away_from_zero"] = True
+
+
+@rewrite
+def flash_attn(op: Draft) -> None:
+    if op.builder.version < PADDLE_3:
+        op.attributes["aligns_first"] = True
 
 
 @rewrite
@@ -335,6 +360,11 @@ def dtype_of_start(op: Draft) -> None:
 def index_dtype(op: Draft) -> None:
     if op.attributes["dtype"] == UNDEFINED_DTYPE:
         op.attributes["dtype"] = "int64"
+
+
+@rewrite
+def out_dtype(op: Draft) -> None:
+    op.attributes["out_dtype"] = op.attributes.pop("dtype")
 
 
 @rewrite

@@ -50,6 +50,7 @@ class Spelling:
 class Common:
     ignored: re.Pattern[str]
     only: dict[str, Any]
+    slots: dict[str, dict[str, str]]
     sequence_ops: re.Pattern[str]
     quantising_ops: re.Pattern[str]
 
@@ -71,6 +72,6 @@ def spellings() -> dict[str, Spelling]:
 @functools.cache
 def common() -> Common:
     entries = tomllib.loads(files(__package__).joinpath("common.toml").read_text("utf-8"))
-    only = entries.pop("only")
+    only, slots = entries.pop("only"), entries.pop("slots")
     patterns = {key: re.compile("|".join(text.split())) for key, text in entries.items()}
-    return Common(only=only, **patterns)
+    return Common(only=only, slots=slots, **patterns)

@@ -57,6 +57,9 @@ def add_unlisted(builder: Builder, stored: StoredOp, slot_order: SlotOrder) -> N
 def _in_order(op: str, kind: str, slots: Slots, listed: Sequence[str]) -> Slots:
     # Paddle suffixes the names of list and optional slots: "X@VECTOR".
     by_name = {slot.partition("@")[0]: slot for slot in slots}
+    for other, usual in common().slots.get(op, {}).items():
+        if other in by_name and usual in listed:
+            by_name[usual] = by_name.pop(other)
     if not listed and len(slots) <= 1:
         return slots
     if set(by_name) - set(listed):
