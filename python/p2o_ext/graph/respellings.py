@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Respelling = Callable[["Emitter", Request], Value | Sequence[Value]]
 
 _MOST_ROUNDS = 32
+_MOST_SLICES = 64
 
 
 def _count_of_true(g: Emitter, node: Request) -> Value:
@@ -72,6 +73,17 @@ def _tile_by_gather(g: Emitter, node: Request) -> Value:
         if size != tiled:
             x = g.build.gather(x, g.constant(np.arange(tiled) % size), axis)
     return x
+
+
+def _gather_by_slices(g: Emitter, node: Request) -> Value:
+    b, x, axis = g.build, node[0], node.axis(0)
+    places, shape = _known(node[1].elements()), _known(fixed(node.outputs[0].dims))
+    if not 0 < len(places) <= _MOST_SLICES:
+        raise Unsupported("it would take too many slices")
+    [size] = _known(fixed([(x.dims or ())[axis]]))
+    return b.reshape(
+        b.concat([b.slice(x, axis, i % size, i % size + 1) for i in places], axis), shape
+    )
 
 
 def _prelu(g: Emitter, node: Request) -> Value:
@@ -294,6 +306,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "Equal": _equal,
     "Expand": _to_fixed_shape(Builder.expand),
     "Flatten": _to_fixed_shape(Builder.reshape),
+    "Gather": _gather_by_slices,
     "GatherElements": _gather_elements,
     "GlobalAveragePool": _global_pool("ReduceMean"),
     "GlobalMaxPool": _global_pool("ReduceMax"),

@@ -12,6 +12,7 @@ from onnx_ir import DataType
 
 from p2o_ext.graph.request import Request
 from p2o_ext.graph.respellings import from_front
+from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value, is_zeros
 
 if TYPE_CHECKING:
@@ -97,13 +98,48 @@ def _concat_of_rows(g: Emitter, node: Request) -> list[Value] | None:
     return [b.reshape(b.concat([b.reshape(part, [1, -1]) for part in parts], 1), [-1])]
 
 
+def _grid_made_plain(g: Emitter, node: Request) -> Sequence[Value] | None:
+    """Reflects and rounds the grid in pixels, which leaves the runtime no case to get wrong."""
+    b, x, settings = g.build, node[0], node.attributes
+    reflects, rounds = settings["padding_mode"] == "reflection", settings["mode"] == "nearest"
+    if not (reflects or rounds) or (sides := fixed((x.dims or ())[:1:-1])) is None:
+        return None
+    sizes = np.array(sides, x.element.numpy())
+    span, shift = (sizes - 1, 0) if settings["align_corners"] else (sizes, 0.5)
+    at = b.mul(b.add(node[1], 1), g.constant(span / 2))
+    if reflects:
+        period, distance = g.constant(np.maximum(span * 2, 1)), g.op("Abs", at)
+        phase = b.sub(distance, b.mul(g.op("Floor", b.div(distance, period)), period))
+        at = b.minimum(phase, b.sub(period, phase))
+    at = b.round(b.sub(at, shift)) if rounds else b.sub(at, shift)
+    grid = b.sub(b.div(b.add(at, 0.5), g.constant(sizes / 2)), 1)
+    padding = "border" if reflects else settings["padding_mode"]
+    plain = {**settings, "padding_mode": padding, "align_corners": 0}
+    return g.emit(replace(node, inputs=[x, grid], attributes=plain))
+
+
+def _gather_from_own_table(g: Emitter, node: Request) -> Sequence[Value] | None:
+    """Each further reader gets a table with spare rows, which no other has."""
+    b, x, axis = g.build, node[0], node.axis(0)
+    if node[1].is_constant or all(use.node.op_type != node.op_type for use in x.uses()):
+        return None
+    spare = [len(x.uses()) * (other == axis) for other in range(x.rank)]
+    size = b.cast(b.squeeze(b.size(x, axis), [0]), node[1].element)
+    forward = b.where(b.less(node[1], 0), b.add(node[1], size), node[1])
+    longer = b.pad(x, [0] * x.rank, spare, 0)
+    if longer.uses():  # A constant's padding leaves no use behind, so it can recur.
+        return _gather_from_own_table(g, replace(node, inputs=[longer, forward]))
+    return g.emit(replace(node, inputs=[longer, forward]))
+
+
 def _wrapped(g: Emitter, node: Request) -> list[Value] | None:
     b, source, result = g.build, node[0].element, node.outputs[0].element
     if not (source.is_integer() and result.is_integer() and result.bitwidth <= 16):
         return None
-    from_lowest = b.sub(b.cast(node[0], DataType.INT64), result.min)
+    lowest = int(result.min)
+    from_lowest = b.sub(b.cast(node[0], DataType.INT64), lowest)
     rest = g.op("Mod", from_lowest, g.constant(np.array(2**result.bitwidth)))
-    return [b.cast(b.add(rest, result.min), result)]
+    return [b.cast(b.add(rest, lowest), result)]
 
 
 def _state_from_sequence(g: Emitter, node: Request) -> list[Value]:
@@ -231,6 +267,8 @@ for _fault, _op_types, _workaround in (
     ("column_vectors", "Gather", _gather_from_column),
     ("column_vectors", "Concat", _concat_of_rows),
     ("shared_constants", "Concat MatMul Pad", _own_constants),
+    ("grid_edges", "GridSample", _grid_made_plain),
+    ("merged_gathers", "Gather", _gather_from_own_table),
     ("saturating_cast", "Cast", _wrapped),
     ("no_final_state", "GRU", _state_from_sequence),
     ("given_zero_state", "GRU LSTM RNN", _without_zero_state),

@@ -126,7 +126,7 @@ def _outputs(
                     )
                 value, count = as_outputs(emitter.padder, value, var)
             is_new = value.producer() in emitter.nodes and value not in own.values()
-            own[name] = value if is_new else emitter.copy(value)
+            own[name] = value if is_new or blockers else emitter.copy(value)
             if count:
                 counts[count_name(name)] = emitter.copy(count)
         except Unsupported as error:
