@@ -10,6 +10,7 @@
   DO(int64_t, most_convolution_tiles) \
   DO(int64_t, convolution_tiles)      \
   DO(int64_t, finely_tiled_channels)  \
+  DO(int64_t, repacked_elements)      \
   DO(int64_t, most_grid_tiles)        \
   DO(int64_t, most_box_tiles)         \
   DO(int64_t, shortest_long_row)      \

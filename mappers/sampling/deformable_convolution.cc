@@ -170,8 +170,17 @@ Value DeformableConvolution::InTiles(int64_t most_tiles) const {
   const Taps taps = TapsIn(table);
   const Dim positions = x.dim(0) * offset.dim(2) * offset.dim(3);
   const Tuning tuning = x.graph().tuning();
-  const Tiles cut(x.graph(), positions, x.dim(1) * KernelTaps() * 4, most_tiles,
-                  tuning.tile_columns);
+  const Dim gathered = x.dim(1) * KernelTaps() * 4, weights = Product(filter.dims());
+  if (!table.HasShortRows() && groups == 1 && x.graph().IsConstant(filter) &&
+      weights.number() > tuning.tile_elements) {
+    // Such a tile has two nodes and not four. Its samples must stay in cache beside its rows.
+    const int64_t most = positions.known() ? most_tiles : most_tiles * 5 / 2;
+    const Tiles cut(x.graph(), positions, gathered * 3 / 2, most);
+    const Values samples = BlendRows(table.Rows(), JoinTaps(taps, 1, 3), cut);
+    return JoinChannelsFirst(ContractInRuns(samples, tuning.repacked_elements / weights.number()),
+                             OutputDims());
+  }
+  const Tiles cut(x.graph(), positions, gathered, most_tiles, tuning.tile_columns);
   Values tiles;
   if (table.HasShortRows() || groups > 1) {
     const bool patches =
@@ -215,6 +224,21 @@ Value DeformableConvolution::ContractRows(const Value& samples) const {
   if (!g.Has("Gemm", x.dtype())) return MatMul(left, Transpose(rows, {1, 0}));
   if (g.opset() >= 11) return g.Op("Gemm", {left, rows}, {{"transB", 1}});
   return g.Op("Gemm", {left, rows, Full(g, {1}, x.dtype(), 0)}, {{"transB", 1}, {"beta", 0.0}});
+}
+
+// A filter that outgrows the cache is read once for many tiles. As the right operand, it is packed
+// when the model is loaded, once for each run.
+Values DeformableConvolution::ContractInRuns(const Values& tiles, int64_t most_runs) const {
+  const Value right = Transpose(FilterBySlot(), {1, 0});
+  const auto count = static_cast<int64_t>(tiles.size());
+  const int64_t runs = std::clamp<int64_t>(most_runs, 1, count);
+  Values products;
+  for (int64_t run = 0; run < runs; ++run) {
+    const Values own(tiles.begin() + run * count / runs, tiles.begin() + (run + 1) * count / runs);
+    const Value rows = Reshape(Concat(own, 0), {-1, right.dim(0)});
+    products.push_back(Transpose(MatMul(rows, right), {1, 0}));
+  }
+  return products;
 }
 
 Value DeformableConvolution::ContractPlanes(const Value& samples) const {

@@ -33,6 +33,7 @@ struct DeformableConvolution {
   Value InTiles(int64_t most_tiles) const;
   Value FilterBySlot() const;
   Value ContractRows(const Value& samples) const;
+  Values ContractInRuns(const Values& tiles, int64_t most_runs) const;
   Value ContractPlanes(const Value& samples) const;
 };
 

@@ -141,6 +141,16 @@ def test_known_sizes_that_need_several_tiles(op_case, rng, channels):
         assert exported.onnx_ops["MatMul"] > 2
 
 
+@pytest.mark.parametrize("dynamic", ["", "NHW"])
+def test_a_filter_that_outgrows_the_cache(op_case, rng, dynamic):
+    conv = Conv(192, 160, deformable_groups=2)
+    feeds = [conv.feed(rng, 2, 11, 9), conv.feed(rng, 1, 2, 3)][: 1 + bool(dynamic)]
+    case = op_case(conv, feeds[0], weights=conv.weights(rng), dynamic=dynamic)
+    for exported in case.at_opsets([7, 11, 13]):
+        exported.assert_matches_paddle(*feeds)
+        assert "Gemm" not in exported.onnx_ops
+
+
 @NARROW_AND_WIDE
 @pytest.mark.parametrize("groups", [1, 2])
 def test_filter_given_at_run_time(op_case, rng, channels, groups):

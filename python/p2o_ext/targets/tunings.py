@@ -19,6 +19,8 @@ class Tuning:
     convolution_tiles: int
     #: A wider layer has a smaller map, and gets fewer tiles in proportion.
     finely_tiled_channels: int
+    #: Each product with a filter keeps a packed copy of it. This bounds a layer's, in elements.
+    repacked_elements: int
     #: The bounds for grid_sample, and for boxes and queries.
     most_grid_tiles: int
     most_box_tiles: int
@@ -40,9 +42,10 @@ CPU = Tuning(
     in_one_piece=False,
     tile_elements=1 << 18,
     tile_columns=32,
-    most_convolution_tiles=50,
+    most_convolution_tiles=200,
     convolution_tiles=32,
     finely_tiled_channels=128,
+    repacked_elements=5 << 19,
     most_grid_tiles=16,
     most_box_tiles=128,
     shortest_long_row=48,
