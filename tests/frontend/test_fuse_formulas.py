@@ -24,6 +24,10 @@ def layer_norm_afresh(x, w):
     return paddle.rsqrt(spread + 1e-5) * (x - mean)
 
 
+def by_variance(x, axis=-1, unbiased=False):
+    return (x - x.mean(-1, keepdim=True)) / (x.var(axis, unbiased, True) + 1e-5).sqrt()
+
+
 def gate_read_twice(x, w):
     gate = F.relu6(x + 3)
     return x * gate / 6, gate
@@ -43,6 +47,7 @@ FORMULAS = {
         "Gelu",
     ),
     "layer_norm": (lambda x, w: w * layer_norm(x) + w * 2, "LayerNormalization"),
+    "by_variance": (lambda x, w: by_variance(x) * w, "LayerNormalization"),
     "layer_norm_afresh": (layer_norm_afresh, "LayerNormalization"),
 }
 NEAR_MISSES = {
@@ -50,7 +55,7 @@ NEAR_MISSES = {
     "other_slope": lambda x, w: x * F.hardsigmoid(x, 0.2),
     "other_gate": lambda x, w: x * F.relu6(x.flip(0) + 3) / 6,
     "other_bound": lambda x, w: x * paddle.clip(x + 3, 0, 5) / 6,
-    "divided_by_gate": lambda x, w: x / F.hardsigmoid(x) * 0 + x.abs() / F.relu6(x.abs() + 3) / 6,
+    "divided_by_gate": lambda x, w: [y / F.relu6(y + 3) / 6 for y in [x.abs()]],
     "adds_an_axis": lambda x, w: x * F.relu6(x + paddle.full([1] * 4, 3.0)) / 6,
     "gate_read_twice": gate_read_twice,
     "erf_unscaled": lambda x, w: x * 0.5 * (1 + paddle.erf(x)),
@@ -58,6 +63,8 @@ NEAR_MISSES = {
     "tanh_of_square": lambda x, w: 0.5 * x * (1 + paddle.tanh(GAIN * (x + 0.044715 * x**2))),
     "middle_axis": lambda x, w: layer_norm(x, 1, 1),
     "two_axes": lambda x, w: layer_norm(x, 1, -1),
+    "unbiased": lambda x, w: by_variance(x, unbiased=True),
+    "variance_of_columns": lambda x, w: by_variance(x, 1),
     "fourth_power": lambda x, w: layer_norm(x, power=4),
     "epsilon_outside": lambda x, w: x / (paddle.sqrt((x * x).mean(-1, keepdim=True)) + 0.1),
     "axis_dropped": lambda x, w: x[0] * paddle.rsqrt((x[0] ** 2).mean(-1) + 1e-6),

@@ -1,5 +1,7 @@
 """Affine ops and parallel branches fold into convolutions and products, and near misses do not."""
 
+import operator
+
 import numpy as np
 import onnx
 import paddle
@@ -55,6 +57,11 @@ def branches(rng, x):
     return (total + conv(rng, x, (1, 3), groups=2, padding=(0, 2), dilation=2)) * 3
 
 
+def one_axis(rng, x, along):
+    y = F.conv1d(x.flatten(2), constant(rng, 36, 4, 1), constant(rng, 36))
+    return batch_norm(rng, 36, data_format="NCL")(y) * constant(rng, *along)
+
+
 def rows(x):
     return x.mean([2, 3])
 
@@ -72,7 +79,11 @@ FOLDS = {
     "before_padding": (lambda r, x: conv(r, x * 2 + 1, padding=1), {"Add": 1, "Conv": 1}),
     "before_same": (lambda r, x: conv(r, x * 2 + 1, padding="SAME"), {"Add": 1, "Conv": 1}),
     "transposed": (transposed, {"ConvTranspose": 1}),
-    "channels_last": (channels_last, {"Conv": 1, "Transpose": 3}),
+    "channels_last": (channels_last, {"Conv": 1, "Transpose": 1}),
+    "one_axis": (
+        lambda r, x: one_axis(r, x, (36, 1)),
+        {"Reshape": 1, "Unsqueeze": 1, "Conv": 1, "Squeeze": 1},
+    ),
     "branches": (branches, ONE_CONV),
     "residual": (lambda r, x: x + conv(r, x, padding=1), ONE_CONV),
     "strided_branches": (
@@ -94,6 +105,7 @@ FOLDS = {
 NEAR_MISSES = {
     "read_twice": (lambda r, x: both_read(conv(r, x)), "Mul", 1),
     "along_width": (lambda r, x: conv(r, x) * constant(r, 4), "Mul", 1),
+    "along_one_axis": (lambda r, x: one_axis(r, x, (36,)), "Mul", 1),
     "along_batch": (lambda r, x: conv(r, x, channels=(4, 2)) * constant(r, 2, 1, 1, 1), "Mul", 1),
     "adds_channels": (lambda r, x: conv(r, x, channels=(4, 1)) * constant(r, 3, 1, 1), "Mul", 1),
     "adds_an_axis": (lambda r, x: conv(r, x) * constant(r, 1, 1, 1, 1, 1), "Mul", 1),
@@ -256,3 +268,35 @@ def test_any_branches_of_one_size(op_case, rng, windows, groups, has_identity):
 
     small, large = normal(rng, 1, 4, 5, 6), normal(rng, 2, 4, 9, 7)
     op_case(graph, [small], dynamic="NHW").export().assert_matches_paddle([small], [large])
+
+
+SHAPES = st.sampled_from([(), (1,), (3,), (3, 1), (3, 1, 1), (1, 3, 1, 1), (3, 1, 1, 1), (3, 3, 3)])
+ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.truediv, lambda x, y: y - x]
+STEPS = st.tuples(st.sampled_from(ARITHMETIC), SHAPES)
+LAYERS = [
+    lambda r, x: conv(r, x, (1, 1), (3, 3)),
+    lambda r, x: conv(r, x, channels=(3, 3), groups=3, padding=1),
+    lambda r, x: conv(r, x, (1, 1), (3, 3), data_format="NHWC") + x,
+    lambda r, x: F.conv2d_transpose(x, constant(r, 3, 3, 3, 3) / 9, padding=1),
+    lambda r, x: x @ constant(r, 3, 3),
+]
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(
+        st.tuples(st.lists(STEPS, max_size=3), st.sampled_from(LAYERS)), min_size=2, max_size=3
+    )
+)
+def test_any_arithmetic_between_layers(op_case, rng, stages):
+    """All axes are of one size, so a constant fits any of them."""
+
+    def graph(x):
+        for steps, layer in stages:
+            for function, shape in steps:
+                x = function(x, constant(rng, *shape))
+            x = layer(rng, x)
+        return x
+
+    x = normal(rng, 3, 3, 3, 3)
+    op_case(graph, [x]).export().assert_matches_paddle([x], tolerance=1e-3)

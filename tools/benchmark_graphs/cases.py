@@ -107,7 +107,10 @@ def _deformable_conv(folder: Path, channels: int, size: int, groups: int) -> Mod
     for saved, suffix, grouped_bar in (known, "", 2.0), (unknown, ", sizes unknown", 3.3):
         for opset in 7, 11, 16:
             bar = 1.25 if groups == 1 else 1.7 if opset == 16 else grouped_bar
-            yield f"opset {opset}{suffix}", Model(_export(saved, opset), {"ms": bar, "mib": 1.25})
+            bars = {"ms": bar, "mib": 1.25}
+            if groups == 1 and saved is known:
+                bars |= {"ms": 1.1, "threads_ms": 1.25}
+            yield f"opset {opset}{suffix}", Model(_export(saved, opset), bars)
     usual = references.four_gather_elements(feed, weight)
     yield "four GatherElements", Model(usual.save(folder / "usual.onnx"))
     yield "Paddle", _record(folder, known, feed)

@@ -14,6 +14,8 @@ from p2o_ext.program.patterns.draft import Draft
 
 #: Half precision is left alone: each of its steps rounds too much to be moved.
 FLOATS = (DataType.FLOAT, DataType.DOUBLE)
+#: A larger one costs a float32 its fraction, and may be meant to.
+_LARGEST_SHIFT = 2**20
 _ONE, _ZERO = np.ones(()), np.zeros(())
 
 
@@ -35,6 +37,14 @@ class Affine:
 
     def after(self, inner: Affine) -> Affine:
         return Affine(inner.x, inner.scale * self.scale, inner.shift * self.scale + self.shift)
+
+    def unsqueezed(self, axis: int, rank: int) -> Affine:
+        """For an `x` that has this further axis, and so this rank."""
+        scale, shift = (
+            np.expand_dims(np.array(array, ndmin=rank - 1), axis)
+            for array in (self.scale, self.shift)
+        )
+        return Affine(self.x, scale, shift)
 
     def per_channel(self, axis: int, channels: int) -> tuple[Array, Array] | None:
         """As two vectors, if it varies along no other axis. `axis` is negative."""
@@ -69,10 +79,10 @@ def as_affine(draft: Draft, op: Op) -> Affine | None:
     try:
         with np.errstate(all="ignore"):
             [(scale, shift)] = read(op, op.operands.index(x), rank, *wide)
+            fits = all(np.isfinite(a).all() and a.size and a.ndim <= rank for a in (scale, shift))
     except (TypeError, ValueError):
         return None  # It is not affine, or is malformed, which its mapper will report.
-    is_sound = all(np.isfinite(a).all() and a.size and a.ndim <= rank for a in (scale, shift))
-    return Affine(x, scale, shift) if is_sound else None
+    return Affine(x, scale, shift) if fits and np.abs(shift).max() < _LARGEST_SHIFT else None
 
 
 Found = Iterator[tuple[Array, Array]]

@@ -99,7 +99,9 @@ def _literal(op: Op, dtype: DataType) -> Constant | None:
     if math.prod(given["shape"]) > MOST_ELEMENTS_READ:
         return None
     if op.name == "full":
-        return Constant.of(np.full(given["shape"], given["value"], dtype.numpy()))
+        return Constant.of(
+            np.broadcast_to(np.array(given["value"]).astype(dtype.numpy()), given["shape"])
+        )
     return Constant.of(np.array(given["values"], dtype.numpy()).reshape(given["shape"]))
 
 

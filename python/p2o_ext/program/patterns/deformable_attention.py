@@ -9,6 +9,7 @@ head's width, queries, levels and points.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -55,7 +56,7 @@ def find_deformable_attention(draft: Draft, last: Op) -> Iterator[Finding]:
 
     def producer(var: Var | None, *kinds: str) -> Op | None:
         op = var and var.producer
-        return op if op and op.name in kinds and draft.is_ordinary(op) else None
+        return op if op and op.name in kinds and op.operands and draft.is_ordinary(op) else None
 
     if last.name != "transpose":
         return
@@ -63,7 +64,7 @@ def find_deformable_attention(draft: Draft, last: Op) -> Iterator[Finding]:
     total = producer(summed, "sum")
     if not (total and (weighing := producer(total.operands[0], "multiply"))):
         return
-    for samples, weights in weighing.operands, weighing.operands[::-1]:
+    for samples, weights in itertools.permutations(weighing.operands[:2], 2):
         if not (samples and weights):
             continue
         joining, [joined, *_] = moves_into(samples, is_move)

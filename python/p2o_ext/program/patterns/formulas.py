@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
+from onnx_ir import DataType
+
 from p2o_ext.program import Op
 from p2o_ext.program.patterns.matching import (
     Match,
@@ -34,6 +36,10 @@ def mean(of: Pattern, axes: str) -> Pattern:
     return call("mean", of, Tensor(axes, is_constant=True), keepdim=True)
 
 
+def count(of: Pattern) -> Pattern:
+    return call("cast", call("cast", call("numel", of)), dtype="float32")
+
+
 HARDSWISH = [
     x * relu6(x + 3) / 6,
     x * clip(x + 3, 0, 6) / 6,
@@ -47,8 +53,15 @@ TANH_GELU = [
     x * 0.5 * (1 + tanh(_GAIN * x * (1 + 0.044715 * x**2))),
 ]
 _CENTRED = x - mean(x, "axes")
-_STANDARD = _CENTRED / (mean(_CENTRED**2, "other axes") + epsilon) ** 0.5
-LAYER_NORM = [_STANDARD * scale + bias, _STANDARD * scale, _STANDARD]
+_SQUARES = call("sum", _CENTRED**2, Tensor("other axes", is_constant=True), keepdim=True)
+#: By hand, and as paddle.var saves it on a CPU build and on a GPU build.
+_VARIANCES = [
+    mean(_CENTRED**2, "other axes"),
+    _SQUARES / count(x) * count(_SQUARES),
+    call("var", x, correction=0, keepdim=True),
+]
+_STANDARD = [_CENTRED / (variance + epsilon) ** 0.5 for variance in _VARIANCES]
+LAYER_NORM = [each for y in _STANDARD for each in (y * scale + bias, y * scale, y)]
 _BY_SQUARES = x / (mean(x**2, "axes") + epsilon) ** 0.5
 RMS_NORM = [_BY_SQUARES * scale, _BY_SQUARES]
 
@@ -59,11 +72,10 @@ def _activation(name: str, found: Match, site: Site, **attributes: bool) -> Valu
 
 def _normalisation(name: str, found: Match, site: Site) -> Value:
     given = site.value(found.tensors["x"])
-    axes = [
-        sorted(axis % given.rank for axis in site.integers(var) if given.rank)
-        for key, var in found.tensors.items()
-        if key.endswith("axes")
-    ]
+    site.require(given.element == DataType.FLOAT)
+    listed = [site.integers(var) for key, var in found.tensors.items() if key.endswith("axes")]
+    listed += [op.attributes["axis"] for op in found.ops if op.name == "var"]
+    axes = [sorted(axis % given.rank for axis in each if given.rank) for each in listed]
     first = given.rank - len(axes[0])
     last_axes = list(range(first, given.rank))
     site.require(bool(last_axes) and all(each == last_axes for each in axes))

@@ -27,6 +27,8 @@ class _Layer:
     #: The op whose result it computes, and how many ops that leave nodes it stands for.
     last: Op
     count: int = 1
+    #: What ends a convolution of one spatial axis, and the axis that it drops.
+    squeeze: tuple[Op, int] | None = None
 
 
 def fold_layers(draft: Draft, for_fp16: bool) -> None:
@@ -73,20 +75,43 @@ class _Folder:
         return self._layers.get(var) if is_only_read_by(var, reader) else None
 
     def _absorb_output(self, op: Op, affine: Affine) -> bool:
-        layer = self._own_layer(affine.x, op)
-        if not (layer and (linear := layer.linear.then(affine)) and self._is_sound(linear)):
+        result, layer = affine.x, self._own_layer(affine.x, op)
+        if not layer and is_only_read_by(result, op) and (behind := self._behind_squeeze(result)):
+            result, layer = behind
+        if not layer:
             return False
-        del self._layers[affine.x]
-        self._layers[op.results[0]] = _Layer(linear, op, layer.count + 1)
+        if layer.squeeze:
+            affine = affine.unsqueezed(layer.squeeze[1], layer.linear.rank)
+        if not ((linear := layer.linear.then(affine)) and self._is_sound(linear)):
+            return False
+        del self._layers[result]
+        self._layers[op.results[0]] = _Layer(linear, op, layer.count + 1, layer.squeeze)
         return True
+
+    def _behind_squeeze(self, var: Var) -> tuple[Var, _Layer] | None:
+        """Paddle saves conv1d as unsqueeze, conv2d and squeeze."""
+        op = var.producer
+        if not (op and op.name == "squeeze" and len(op.operands) == 2 and op.operands[0]):
+            return None
+        wide, axes = op.operands[0], self._draft.array(op.operands[1])
+        layer, declared = self._own_layer(wide, op), float_type(wide)
+        if not (layer and declared and self._draft.is_removable(op)) or layer.squeeze:
+            return None
+        linear, source = layer.linear, layer.linear.x.producer
+        if axes is None or axes.size != 1 or not (source and source.name == "unsqueeze"):
+            return None
+        axis = int(axes.item()) % linear.rank
+        if axis in (0, linear.rank + linear.axis) or declared.shape[axis : axis + 1] != (1,):
+            return None
+        return wide, replace(layer, squeeze=(op, axis))
 
     def _merge(self, op: Op, first: Var, second: Var) -> bool:
         layer, other = self._own_layer(first, op), self._own_layer(second, op)
-        if not layer or len(layer.linear.terms) >= _MOST_BRANCHES:
+        if not layer or layer.squeeze or len(layer.linear.terms) >= _MOST_BRANCHES:
             return False
         taken: list[Op] = []
         if other:
-            linear = layer.linear.plus(other.linear)
+            linear = None if other.squeeze else layer.linear.plus(other.linear)
         else:
             x = layer.linear.x
             chains = self._chains(second) if is_only_read_by(second, op) else ()
@@ -200,7 +225,13 @@ class _Folder:
             rank=linear.rank,
             sizes=((linear.axis, linear.in_channels),),
         )
-        return [*ops, fused]
+        if not layer.squeeze:
+            return [*ops, fused]
+        squeeze = layer.squeeze[0]
+        wide, axes = squeeze.operands
+        results, fused.results = fused.results, [Var(0, float_type(wide))]
+        fused.label = f"{label}/{name}"
+        return [*ops, fused, Fused(squeeze.name, [*fused.results, axes], results, label=label)]
 
 
 def _is_gain(layer: _Layer) -> bool:

@@ -13,7 +13,13 @@ from p2o_ext.program.patterns.affine import Affine, channel_axis, float_type
 from p2o_ext.program.patterns.constants import Array, Constant
 from p2o_ext.program.patterns.draft import Draft
 
-_CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv3d")
+_CONVOLUTIONS = (
+    "conv2d",
+    "conv3d",
+    "depthwise_conv2d",
+    "depthwise_conv2d_bias",
+    "depthwise_conv3d_bias",
+)
 _TRANSPOSED = ("conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose")
 _PRODUCTS = ("matmul", "linear_v2")
 
@@ -135,7 +141,7 @@ class Linear:
         channels, spatial = len(self.bias), self.rank - 2
         if not self.window or channels != self.in_channels or affine.x is not self.x:
             return None
-        if self.op.attributes["strides"] != [1] * spatial:
+        if self.op.attributes.get("strides") != [1] * spatial:
             return None
         width, first = channels // self.groups, self.terms[0].weight
 

@@ -11,13 +11,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from onnx_ir import DataType
 
-from p2o_ext.program import ListType, Op, TensorType, Var
+from p2o_ext.program import Op, TensorType, Var
 from p2o_ext.program.patterns.draft import Draft
 
 #: Two spellings of one number, such as 0.1666667 and 1 / 6, differ by no more than this.
 _ROUNDING = 1e-6
+#: The integers are counts of elements, on their way into a formula.
+_DTYPES = (DataType.FLOAT, DataType.INT64)
 _DEEPEST, _MOST_PARTS = 4, 4
 _POWERS = {"square": 2, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1}
 
@@ -143,7 +146,7 @@ class Matcher:
         if isinstance(pattern, Product) or factor != 1:
             yield from self._product(_as_product(pattern), var, found, factor)
         elif isinstance(pattern, Tensor):
-            is_same = found.tensors.get(pattern.name, var) is var
+            is_same = self._are_same(found.tensors.get(pattern.name, var), var)
             if is_same and (self._draft.constant(var) or not pattern.is_constant):
                 yield replace(found, tensors={**found.tensors, pattern.name: var})
         elif isinstance(pattern, Sum):
@@ -185,10 +188,15 @@ class Matcher:
         for further in self._match(patterns[0], parts[0][0], found, parts[0][1]):
             yield from self._all(patterns[1:], parts[1:], further)
 
+    def _are_same(self, first: Var, second: Var) -> bool:
+        if first is second:
+            return True
+        ours, theirs = self._draft.array(first), self._draft.array(second)
+        return ours is not None and theirs is not None and np.array_equal(ours, theirs)
+
     def _producer(self, var: Var) -> Op | None:
-        is_float = isinstance(var.type, TensorType) and var.type.dtype == DataType.FLOAT
-        is_list = isinstance(var.type, ListType)
-        op = var.producer if (is_float or is_list) and not self._draft.constant(var) else None
+        is_other = isinstance(var.type, TensorType) and var.type.dtype not in _DTYPES
+        op = None if is_other or not var.type or self._draft.constant(var) else var.producer
         return op if op and self._draft.is_ordinary(op) else None
 
     def _number(self, var: Var | None) -> float | None:
@@ -202,7 +210,9 @@ class Matcher:
             return [_Reading(number, ())]
         key = as_product, var, depth
         if key not in self._readings:
-            op, through = self._producer(var), self._factors if as_product else self._terms
+            is_float = isinstance(var.type, TensorType) and var.type.dtype == DataType.FLOAT
+            op = self._producer(var) if is_float else None
+            through = self._factors if as_product else self._terms
             deeper = [
                 replace(reading, ops=(op, *reading.ops))
                 for reading in (through(op, depth - 1) if op and depth else ())
