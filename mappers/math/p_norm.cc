@@ -20,7 +20,7 @@ class VectorNorm final : public Mapper {
 P2O_MAPPER(VectorNorm,
            Signature({"p_norm"}, {"x"}, {"out"},
                      std::string(kNanMayBeLost) +
-                         "; a 0-D tensor has its true norm, where Paddle's CPU may give 0"));
+                         "; a 0-D tensor has its true norm, where Paddle's CPU reads outside it"));
 
 class Distance final : public Mapper {
  public:
@@ -31,7 +31,10 @@ class Distance final : public Mapper {
     Output("out", PNorm(difference, Attr<double>("p"), AxesFrom(0, difference), false));
   }
 };
-P2O_MAPPER(Distance, Signature({"dist"}, {"x", "y"}, {"out"}, kNanMayBeLost).InFloat32());
+P2O_MAPPER(Distance, Signature({"dist"}, {"x", "y"}, {"out"},
+                               std::string(kNanMayBeLost) +
+                                   "; the shapes must broadcast, even if one is empty")
+                         .InFloat32());
 
 // The op behind l2_normalize in Paddle 1 and 2.
 class L2Normalize final : public Mapper {
