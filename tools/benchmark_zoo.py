@@ -62,7 +62,7 @@ def apart(job: Callable[[], Any]) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         try:
             return pool.submit(job).result()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             print(f"{job!r:.60}: {error!r:.200}", file=sys.stderr)
             return None
 
@@ -142,6 +142,7 @@ def measure_model(
             if name != PLAIN:
                 check["check_file"](file, model, opsets.get(name, args.opset))
         except Exception as error:
+            print(f"{model.name}, {name}: {error!r:.300}", file=sys.stderr)
             row[name] = "wrong" if isinstance(error, check["Mismatch"]) else "unusable"
             del files[name]
     counts = {name: node_count(onnx.load(file).graph) for name, file in files.items()}
@@ -152,7 +153,7 @@ def measure_model(
         row |= apart(partial(in_other_runtime, files, model, args.rounds, runtime)) or {}
     if isinstance(row[FUSED], float):
         others = (row[name] for name in RIVALS if isinstance(row.get(name), float))
-        row["fused, to the best"] = row[FUSED] / min(others, default=1)
+        row["fused, to the best"] = row[FUSED] / min([1, *others])
     return row
 
 
