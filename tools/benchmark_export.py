@@ -2,7 +2,8 @@
 
     python tools/benchmark_export.py [--model FOLDER ...] [--layers 12 40] [--ops 2000 20000]
 
-Prints the tables of docs/export-cost.md. Needs about 12 GB of memory and 8 GB of disk.
+Prints the tables of docs/paddle2onnx.md. Needs about 12 GB of memory and 8 GB of disk, and a POSIX
+system.
 """
 
 import os
@@ -12,6 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import argparse
 import contextlib
 import multiprocessing
+import resource
 import statistics
 import subprocess
 import sys
@@ -31,6 +33,10 @@ from stock import ENVIRONMENT, add_stock_flag, stock_flags
 
 WIDTH = 4096
 SAMPLE_SECONDS = 0.02
+FLOOR = "import onnx, onnx_ir"
+SMALL_MODELS = [
+    Path(__file__).parents[1] / "tests" / "data" / f"paddle_{v}" for v in ("3.3", "2.6")
+]
 
 
 @dataclass
@@ -41,8 +47,8 @@ class Cost:
 
 
 def measure(command: list[str]) -> tuple[float, float]:
-    """Wall time, and the peak of the summed resident memory of the process tree."""
-    start, peak = time.perf_counter(), 0
+    """CPU time, which other work disturbs least, and the process tree's peak resident memory."""
+    start, peak = resource.getrusage(resource.RUSAGE_CHILDREN), 0
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with psutil.Popen(command, env=ENVIRONMENT, **quiet) as root:
         while root.poll() is None:
@@ -50,7 +56,21 @@ def measure(command: list[str]) -> tuple[float, float]:
                 tree = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in tree))
             time.sleep(SAMPLE_SECONDS)
-    return time.perf_counter() - start, peak / 1e9
+    end = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return end.ru_utime + end.ru_stime - start.ru_utime - start.ru_stime, peak / 1e9
+
+
+def print_start_up(command: list[str], rounds: int) -> None:
+    """An export cannot take less than importing what it writes the file with."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = {model: Path(folder, f"{model.name}.onnx") for model in SMALL_MODELS}
+        commands = [[sys.executable, "-c", FLOOR]]
+        commands += [[*command, *stock_flags(model, file, 19)] for model, file in files.items()]
+        floor, *times = np.median([[measure(c)[0] for c in commands] for _ in range(rounds)], 0)
+        print(f"| Small model | p2o_ext | Against `{FLOOR}`, {floor:.2f} s |\n|---|---|---|")
+        for (model, file), seconds in zip(files.items(), times, strict=True):
+            verdict = judge(file, model)
+            print(f"| {model.name} | {seconds:.2f} s, {verdict} | {seconds / floor:.2f}x |")
 
 
 def judge(file: Path, model: Path) -> str:
@@ -153,7 +173,8 @@ def main() -> None:
     ours = {"ours": [sys.executable, "-m", "p2o_ext"]}
     both = {"stock": [args.stock], **ours}
 
-    print("| Model | Stock | p2o_ext | Time | Memory |\n|---|---|---|---|---|")
+    print_start_up(ours["ours"], 3 * args.rounds)
+    print("\n| Model | Stock | p2o_ext | Time | Memory |\n|---|---|---|---|---|")
     for model in args.model:
         print_row(model.name, compare(model, args.rounds, both))
     for count in args.layers:

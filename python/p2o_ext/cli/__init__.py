@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import logging
 import os
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None, stands_in: bool = False) -> int:
 
 def _run(words: list[str], stands_in: bool) -> int:
     # Ctrl-C inside an extension's import can crash it, or come out as another error.
-    with _interrupts_deferred():
+    with _interrupts_deferred(), _modules_kept_from_collector():
         from p2o_ext import api  # noqa: F401
         from p2o_ext.cli import commands, paddle2onnx_flags
         from p2o_ext.cli.arguments import make_parser
@@ -61,6 +62,20 @@ def _interrupts_deferred() -> Iterator[None]:
             signal.signal(number, handler)
     if came:
         signal.raise_signal(came[0])
+
+
+@contextmanager
+def _modules_kept_from_collector() -> Iterator[None]:
+    """They are never garbage, and searching them over and over takes a fifth of a small export."""
+    if "onnx" in sys.modules:  # Called from a program, whose collector is its own affair.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _Labelled(logging.Formatter):

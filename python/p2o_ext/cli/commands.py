@@ -12,7 +12,7 @@ from pathlib import Path
 
 import p2o_ext
 from p2o_ext import pipeline, verification
-from p2o_ext.cli import report, stand_in, view
+from p2o_ext.cli import report, stand_in
 from p2o_ext.cli.arguments import file_options, graph_options, parse_mapping
 from p2o_ext.errors import ExportError, own_faults_reported
 from p2o_ext.lower.support import supported_ops
@@ -82,6 +82,8 @@ def _verify(args: Namespace) -> int:
 
 
 def _view(args: Namespace) -> int:
+    from p2o_ext.cli import view  # An export need not wait for a web server's modules.
+
     view.serve(Path(args.onnx_file), args.port, browse=not args.no_browser)
     return 0
 
