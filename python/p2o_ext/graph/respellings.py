@@ -86,6 +86,14 @@ def _gather_by_slices(g: Emitter, node: Request) -> Value:
     )
 
 
+def _position_in_row(g: Emitter, node: Request) -> Value:
+    if node[0].rank != 1:
+        raise Unsupported("it is no vector")
+    as_row = replace(node, inputs=[g.build.unsqueeze(node[0], [0])])
+    [position] = g.emit(replace(as_row, attributes={**node.attributes, "axis": 1}))
+    return g.build.squeeze(position, [0])
+
+
 def _prelu(g: Emitter, node: Request) -> Value:
     b, x = g.build, node[0]
     return b.add(b.maximum(x, 0), b.mul(b.minimum(x, 0), node[1]))
@@ -154,9 +162,24 @@ def _where_by_numbers(g: Emitter, node: Request) -> Value:
     return g.op("Where", flags, node[1], node[2])
 
 
-def _cropped_deconvolution(g: Emitter, node: Request) -> Value:
+def _with_gaps(g: Emitter, kernel: Value, dilations: Sequence[int]) -> Value:
+    b = g.build
+    for axis, step in enumerate(dilations, start=2):
+        size = _known(fixed(kernel.dims))[axis]
+        places = np.full((size - 1) * step + 1, size)
+        places[::step] = range(size)
+        zero_after = [int(other == axis) for other in range(kernel.rank)]
+        kernel = b.gather(b.pad(kernel, [0] * kernel.rank, zero_after, 0), g.constant(places), axis)
+    return kernel
+
+
+def _plain_deconvolution(g: Emitter, node: Request) -> Value:
+    """Without padding or dilation."""
     pads, rank = _known(node.attributes.get("pads")), node[0].rank - 2
-    [out] = g.emit(replace(node, attributes={**node.attributes, "pads": [0] * len(pads)}))
+    kernel = _with_gaps(g, node[1], node.attributes.get("dilations", ()))
+    sizes = list(_known(fixed(kernel.dims))[2:])
+    plain = {"pads": [0] * len(pads), "dilations": [1] * rank, "kernel_shape": sizes}
+    [out] = g.emit(replace(node.with_input(1, kernel), attributes={**node.attributes, **plain}))
     for axis, (before, after) in enumerate(zip(pads[:rank], pads[rank:], strict=True), start=2):
         out = g.build.slice(out, axis, before, g.build.sub(g.build.size(out, axis), after))
     return out
@@ -299,10 +322,12 @@ def in_float32(g: Emitter, node: Request) -> list[Value] | None:
 RESPELLINGS: dict[str, Respelling] = {
     "Abs": lambda g, n: g.build.maximum(n[0], g.build.mul(n[0], -1)),
     "And": lambda g, n: g.build.greater(_count_of_true(g, n), 1.5),
+    "ArgMax": _position_in_row,
+    "ArgMin": _position_in_row,
     "AveragePool": _pool_of_padded,
     "BatchNormalization": _batch_norm,
     "Ceil": lambda g, n: g.build.mul(g.op("Floor", g.build.mul(n[0], -1)), -1),
-    "ConvTranspose": _cropped_deconvolution,
+    "ConvTranspose": _plain_deconvolution,
     "Equal": _equal,
     "Expand": _to_fixed_shape(Builder.expand),
     "Flatten": _to_fixed_shape(Builder.reshape),

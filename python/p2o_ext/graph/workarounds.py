@@ -91,6 +91,13 @@ def _gather_from_column(g: Emitter, node: Request) -> list[Value] | None:
     return [b.reshape(rows, [b.size(node[1], axis) for axis in range(node[1].rank)])]
 
 
+def _gather_from_volume(g: Emitter, node: Request) -> list[Value] | None:
+    b, x = g.build, node[0]
+    if not x.varies or x.rank != 2 or (x.dims or ())[0] != 1:
+        return None
+    return [b.squeeze(b.gather(b.unsqueeze(x, [0]), node[1], node.axis(0) + 1), [0])]
+
+
 def _concat_of_rows(g: Emitter, node: Request) -> list[Value] | None:
     b, parts = g.build, list(filter(None, node.inputs))
     if node[0].rank != 1 or not any(part.varies for part in parts):
@@ -180,7 +187,8 @@ def _truncated(g: Emitter, node: Request) -> Sequence[Value] | None:
     if node.op_type == "Div":
         x = b.div(x, b.cast(node[1], DataType.FLOAT))
     elif (maker := x.producer()) and maker.op_type == "Floor":
-        return [b.cast(b.where(b.equal(x, x), x, 0), result)]  # An index may not stay NaN.
+        fits = b.less(g.op("Abs", x), 2.0**63)  # No integer is infinite or NaN.
+        return [b.cast(b.where(fits, x, 0), result)]
     whole = b.sub(g.op("Floor", g.op("Relu", x)), g.op("Floor", g.op("Relu", b.mul(x, -1))))
     return [b.cast(whole, result)]
 
@@ -265,6 +273,7 @@ for _fault, _op_types, _workaround in (
     ("column_vectors", _BROADCASTING, _at_one_rank),
     ("float64_broadcast", _BROADCASTING, _float64_at_one_shape),
     ("column_vectors", "Gather", _gather_from_column),
+    ("single_row", "Gather", _gather_from_volume),
     ("column_vectors", "Concat", _concat_of_rows),
     ("shared_constants", "Concat MatMul Pad", _own_constants),
     ("grid_edges", "GridSample", _grid_made_plain),

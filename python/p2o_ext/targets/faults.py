@@ -8,6 +8,7 @@ FAULTS = {
     "far_grid": "GridSample reads pixels for huge, infinite and NaN coordinates.",
     "grid_edges": "GridSample reflects only once, and rounds halves up.",
     "merged_gathers": "It takes Gathers from one tensor for equal, whatever their indices.",
+    "single_row": "Gather misreads a matrix of one row, if its memory has been used before.",
     "racing_scatter": "ScatterND shares its updates among threads, which race on a repeated index.",
     "integers_as_doubles": "Its reductions take integers through doubles, and so round past 2^53.",
     "vector_matmul": "Its fusions of MatMul go wrong if an operand is a vector.",
