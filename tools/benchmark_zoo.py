@@ -9,6 +9,7 @@ judges each file before it is timed. Exits with 1 if a result is wrong or a bar 
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import logging
 import multiprocessing
@@ -75,6 +76,7 @@ def export(model: Path, file: Path, opset: int, fuse: bool) -> float:
     """The seconds that it takes."""
     given = model / "options.json"
     options = json.loads(given.read_text()) if given.exists() else {}
+    gc.collect()
     start = time.process_time()
     p2o_ext.export(model, opset, save_file=file, fuse=fuse, **options)
     return time.process_time() - start

@@ -26,7 +26,9 @@ class FusedWalk(Walk):
 
     @property
     def is_blocked_by_fusion(self) -> bool:
-        return any(isinstance(op, Fused) for op in self.blockers)
+        """Perhaps: a Shortcut may leave later ops to know less of its result."""
+        took_shortcut = any(isinstance(op, Shortcut) for op in self.sources)
+        return any(took_shortcut or isinstance(op, Fused) for op in self.blockers)
 
     def original_sources(self, body: Block) -> dict[Op, Converter]:
         """For the program as it was. An op that was folded away needed none but its lowest rung."""
@@ -48,6 +50,7 @@ class FusedWalk(Walk):
         if not any(isinstance(x, Value) and x.padded for x in operands.values()):
             with suppress(Unsupported), emitter.atomically():
                 return self._take(op, operands)
+        self.sources.pop(op, None)  # A loop's body is converted again, with looser shapes.
         return self.block(op.steps, [])
 
     def _take(self, op: Shortcut, operands: dict[Var, Bound]) -> list[Bound]:
