@@ -8,6 +8,7 @@ import pytest
 import p2o_ext
 from onnxbase import NEWEST_OPSET
 from p2o_ext import _core
+from p2o_ext.targets.profile import find_profile
 
 OPSETS = (7, 11, 13, 18, NEWEST_OPSET)
 ROWS = [
@@ -53,7 +54,10 @@ def test_row(op_case, rng, row):
         for op in row.ops:
             sources = {entry.source for entry in exported.result.ops if entry.op == op}
             assert sources == {"table"}, op
-        assert named_at(row.emits, exported.opset) <= set(exported.onnx_ops)
+        lost = {
+            op for op, since in find_profile(None).lacks_from.items() if exported.opset >= since
+        }
+        assert named_at(row.emits, exported.opset) - lost <= set(exported.onnx_ops)
         assert not named_at(row.avoids, exported.opset) & set(exported.onnx_ops)
 
 

@@ -65,11 +65,13 @@ def _inspect(args: Namespace) -> int:
     options = Options(**graph_options(args))
     with own_faults_reported(), open_given(args.model, args.params_file) as given:
         found = pipeline.inspect(given, options)
+        if not args.json:  # The rest takes a few conversions for each target.
+            print(report.inspection(found, args.opset), end="\n\n", flush=True)
         targets = pipeline.survey_targets(given, options, found)
     if args.json:
         print(json.dumps({**asdict(found), "targets": list(map(asdict, targets))}, indent=2))
     else:
-        print(report.inspection(found, args.opset), report.reach(targets), sep="\n\n")
+        print(report.reach(targets))
     return 0
 
 

@@ -76,8 +76,10 @@ def reach(targets: Sequence[Reach]) -> str:
         remedy = entry.remedy and f"{entry.remedy} (opset {entry.lowest_opset_with_remedy})"
         blocked_by = ", ".join(ops[:_MOST_OPS_SHOWN]) + more
         rows.append((entry.target, entry.lowest_opset or "none", blocked_by or None, remedy))
-        if first := next(iter(entry.blockers), None):
-            reasons.append(printable(f"{entry.target}: {first.op:.80}: {first.reason:.300}"))
+        first = {blocker.op: blocker.reason for blocker in reversed(entry.blockers)}
+        for op in ops[:_MOST_OPS_SHOWN]:
+            reason = " ".join(first[op].split())
+            reasons.append(printable(f"{entry.target}, {op:.80}: {reason:.300}"))
     return "\n\n".join(filter(None, [_table(rows), "\n".join(reasons)]))
 
 

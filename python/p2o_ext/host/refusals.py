@@ -6,7 +6,7 @@ from p2o_ext._core import Unsupported
 from p2o_ext.program import Op
 
 _QUANTISED = (
-    "int8 quantised models are not supported; export the float model, and quantise the ONNX file"
+    "this kind of quantisation is not converted; export the float model, and quantise the ONNX file"
 )
 _QUANTISING_OPS = (
     *("quantize_linear", "dequantize_linear", "dequantize_abs_max", "dequantize_log"),

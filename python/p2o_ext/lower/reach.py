@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from p2o_ext.errors import OptionError
+from p2o_ext.errors import ExportError
 from p2o_ext.lower.conversion import convert
 from p2o_ext.lower.helpful_cut import helpful_cut
 from p2o_ext.lower.lowest_opset import convert_as_asked, lowest_opset, richest_opset
@@ -30,25 +30,27 @@ class Reach:
 def reach(given: GivenModel, options: Options, example_shapes: Shapes) -> Iterator[Reach]:
     """`example_shapes` are plausible sizes for the inputs that have open ones."""
     for target in [options.target] if options.target else runtimes():
-        asked = replace(options, target=target, opset=AtLeast(LOWEST_OPSET))
-        chosen, made = convert_as_asked(given, asked)
-        blockers = (*_open_inputs(target, made.inputs), *made.blockers)
-        if not blockers:
-            yield Reach(target, chosen.opset)
-            continue
-        richest = replace(options, target=target, opset=richest_opset(target))
         try:
-            flags, lowest = _remedy(given, richest, example_shapes, blockers)
-        except OptionError:  # The model's names do not fit the remedy.
-            flags, lowest = [], None
-        yield Reach(target, None, blockers, shlex.join(flags) if lowest else None, lowest)
+            yield _reach_of(given, replace(options, target=target), example_shapes)
+        except ExportError as error:  # Such as a graph past the limit, which the others may not be.
+            yield Reach(target, None, (Blocker("error", given.name, str(error), None),))
+
+
+def _reach_of(given: GivenModel, options: Options, shapes: Shapes) -> Reach:
+    target = str(options.target)
+    chosen, made = convert_as_asked(given, replace(options, opset=AtLeast(LOWEST_OPSET)))
+    blockers = (*_open_inputs(target, made.inputs), *made.blockers)
+    if not blockers:
+        return Reach(target, chosen.opset)
+    flags, lowest = _remedy(given, replace(options, opset=richest_opset(target)), shapes, blockers)
+    return Reach(target, None, blockers, shlex.join(flags) if lowest else None, lowest)
 
 
 def _open_inputs(target: str, inputs: Sequence[TensorInfo]) -> Iterator[Blocker]:
     """An export only warns of these, since the target's own converter can still fix them."""
     for end in inputs if "fixed_inputs" in find_profile(target).faults else ():
         if not all(isinstance(size, int) for size in end.shape):
-            yield Blocker("input", end.name, f"{target} needs fixed sizes", None)
+            yield Blocker("input", end.name, "its sizes must be fixed", None)
 
 
 def _remedy(
