@@ -1,6 +1,7 @@
 """Measure the detection ops in onnxruntime, on one thread.
 
     python tools/benchmark_detection.py share ZOO    # their share of whole detectors' time
+    python tools/benchmark_detection.py static ZOO   # static shapes against the ordinary export
     python tools/benchmark_detection.py memory       # NMS over 80 classes and 25,000 boxes
 
 ZOO holds a folder for each detector, with the saved model, inputs.npz and expected.npz.
@@ -34,7 +35,6 @@ GROUPS = {"NMS": "_nms", "proposals": "_proposals", "roi_align": "roi_align"}
 EXPORTS: dict[str, dict[str, Any]] = {
     "opset 11": {"opset": 11},
     "opset 19": {"opset": 19},
-    "opset 19, without RoiAlign": {"opset": 19, "without": ["RoiAlign"]},
 }
 RUNS = 7
 
@@ -125,8 +125,6 @@ def report_shares(zoo: Path, models: list[str], scratch: Path) -> None:
         expected = np.load(zoo / name / "expected.npz")["out0"]
         for title, options in EXPORTS.items():
             result = p2o_ext.export(zoo / name, save_file=scratch / "model.onnx", **options)
-            if "without" in options and all(entry.op != "roi_align" for entry in result.ops):
-                continue
             model = onnx.load(result.path)
             whole = partial(open_session(model).run, None, feed)
             require_same_scores(whole()[0], expected, name)
@@ -134,6 +132,21 @@ def report_shares(zoo: Path, models: list[str], scratch: Path) -> None:
             total, *parts = np.min([list(map(cpu_milliseconds, runs)) for _ in range(RUNS)], axis=0)
             cells = " | ".join(f"{part / total:.0%}" for part in [*parts, sum(parts)])
             print(f"| {name} | {title} | {total:.0f} | {cells} |", flush=True)
+
+
+def report_static(zoo: Path, models: list[str], scratch: Path) -> None:
+    print(f"| Model | Ordinary, ms | Static, ms | Ratio |\n{'|---' * 4}|")
+    for name in models:
+        feed, runs = dict(np.load(zoo / name / "inputs.npz")), []
+        expected = np.load(zoo / name / "expected.npz")["out0"]
+        fixed = {"input_shapes": {key: array.shape for key, array in feed.items()}}
+        for is_static in (False, True):
+            file = scratch / "model.onnx"
+            p2o_ext.export(zoo / name, 17, save_file=file, static_shapes=is_static, **fixed)
+            runs.append(partial(open_session(onnx.load(file)).run, None, feed))
+            require_same_scores(runs[-1]()[0][: len(expected)], expected, name)
+        ordinary, static = np.min([list(map(cpu_milliseconds, runs)) for _ in range(RUNS)], axis=0)
+        print(f"| {name} | {ordinary:.0f} | {static:.0f} | {static / ordinary:.2f} |", flush=True)
 
 
 def crowded_scene(classes: int, boxes: int, filled: int | None) -> dict[str, Any]:
@@ -192,17 +205,18 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    share = commands.add_parser("share")
-    share.add_argument("zoo", type=Path)
-    share.add_argument("--models", nargs="+", default=list(DETECTORS))
+    reports = {"share": report_shares, "static": report_static}
+    for command in map(commands.add_parser, reports):
+        command.add_argument("zoo", type=Path)
+        command.add_argument("--models", nargs="+", default=list(DETECTORS))
     memory = commands.add_parser("memory")
     memory.add_argument("--classes", type=int, default=80)
     memory.add_argument("--boxes", type=int, default=25_000)
     memory.add_argument("--check", action="store_true", help="compare with Paddle: use few boxes")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if given.command == "share":
-            report_shares(given.zoo, given.models, Path(scratch))
+        if given.command in reports:
+            reports[given.command](given.zoo, given.models, Path(scratch))
         else:
             report_memory(given.classes, given.boxes, given.check, Path(scratch))
 

@@ -59,21 +59,31 @@ class Bitwise final : public Bits {
 
   void OnFlags() { Output("out", g.Op(Pick("And", "Or", "Xor"), {Input("x"), Input("y")})); }
 
-  // x & y, with the bits along a new last axis.
+  // x & y. A negative number's bits are flipped first, so that small numbers stay small.
   Value Common() const {
-    const Ints worths = Worths();
-    const Value sign_worth = g.Constant(x_.dtype(), {}, Ints{worths.back()});
-    const auto bits = [&](const Value& x) {
-      // Without its sign bit a number is too small to show anything in that bit's place.
-      const Value shifted = Unsqueeze(x - SignBit(x) * sign_worth, {-1}) / Numbers(worths);
+    const Value x_sign = SignBit(x_), y_sign = SignBit(y_);
+    const Value x_turn = 1 - x_sign * 2, y_turn = 1 - y_sign * 2;
+    const Value x = x_ * x_turn - x_sign, y = y_ * y_turn - y_sign;
+    const Value both = CommonOfPositives(x, y) * x_turn * y_turn;
+    return both + x * x_turn * y_sign + y * y_turn * x_sign - x_sign * y_sign;
+  }
+
+  // With the bits along a new last axis.
+  Value CommonOfPositives(const Value& x, const Value& y) const {
+    Ints worths = Worths();
+    if (worths.size() > 32 && g.HasFault("narrow_numbers")) worths.resize(32);
+    Ints divisors = worths;
+    if (dtype_ != DType::kUInt8) worths.back() = 0, divisors.back() = 1;  // The sign's place.
+    const auto bits = [&](const Value& number) {
+      const Value shifted = Unsqueeze(number, {-1}) / Numbers(divisors);
       return shifted - shifted / 2 * 2;
     };
-    Value terms = bits(x_) * bits(y_) * Numbers(worths);
+    Value terms = bits(x) * bits(y) * Numbers(worths);
     while (!terms.dim(-1).Is(1)) {  // ReduceSum may round int64.
       const Values halves = SplitEvenly(terms, -1, 2);
       terms = halves[0] + halves[1];
     }
-    return Squeeze(terms, {-1}) + SignBit(x_) * SignBit(y_) * sign_worth;
+    return Squeeze(terms, {-1});
   }
 };
 P2O_MAPPER(Bitwise, Signature({"bitwise_and", "bitwise_or", "bitwise_xor"}, {"x", "y"}, {"out"},

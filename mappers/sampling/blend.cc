@@ -78,9 +78,16 @@ Values Tiles::Cut(const Value& x, int64_t axis) const {
 }
 
 Value BlendAtOnce(const Value& table, const Taps& taps) {
+  Values rows, pixels;
+  for (const Tap& tap : taps) rows.push_back(tap.row);
+  if (table.graph().HasFault("merged_gathers")) {
+    pixels = SplitEvenly(Gather(table, Concat(rows, 0)), 0, rows.size());
+  } else {
+    for (const Value& row : rows) pixels.push_back(Gather(table, row));
+  }
   Value sum;
-  for (const Tap& tap : taps) {
-    const Value term = Gather(table, tap.row) * Unsqueeze(tap.weight, {-1});
+  for (size_t i = 0; i < taps.size(); ++i) {
+    const Value term = pixels[i] * Unsqueeze(taps[i].weight, {-1});
     sum = sum ? sum + term : term;
   }
   return sum;

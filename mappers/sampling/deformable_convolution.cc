@@ -6,7 +6,7 @@
 namespace p2o {
 namespace {
 
-constexpr int64_t kMostSlots = 1 << 20;
+constexpr int64_t kMostSlots = 1 << 20, kFarInHalf = 1 << 15;
 
 }  // namespace
 
@@ -98,7 +98,9 @@ Value DeformableConvolution::ByOneGridSample() const {
 
 Value DeformableConvolution::ByOneGather() const {
   const PixelTable table(x, offset_groups);
-  const Value all = AllCoordinates({}, {});
+  Value all = AllCoordinates({}, {});
+  // There a far offset is infinite, and its fraction would spread NaN.
+  if (x.graph().HasFault("half_precision")) all = Clamp(all, -2, kFarInHalf);
   const Dims flat = {all.dim(0), all.dim(3) * KernelTaps()};
   Values at = SplitEvenly(all, 2, 2);
   for (Value& coordinate : at) coordinate = Reshape(coordinate, flat);

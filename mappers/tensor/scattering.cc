@@ -1,5 +1,7 @@
 #include "tensor/scattering.h"
 
+#include <algorithm>
+
 #include "math/precision.h"
 #include "tensor/indexing.h"
 
@@ -68,6 +70,16 @@ Value Matrix(const Value& x, size_t row_axes) {
   return x.graph().Op("Flatten", {x}, {{"axis", static_cast<int64_t>(row_axes)}});
 }
 
+// Reshape reads a size of 0 as its input's size there, so an empty input is emptied on every axis.
+Value ShapedLike(const Value& flat, const Value& x) {
+  if (std::count(x.shape().begin(), x.shape().end(), Value::kUnknownSize) < 2) {
+    return Reshape(flat, x.dims());
+  }
+  const Value column = Reshape(flat, Join({{-1}, Dims(x.rank() - 1, 1)}));
+  const Dim any = Min(column.dim(0), 1);
+  return Reshape(Expand(column, Join({{1}, Dims(x.rank() - 1, any)})), x.dims());
+}
+
 }  // namespace
 
 Value ScatterAlong(const Value& x, const Value& indices, const Value& updates, int64_t axis,
@@ -76,8 +88,7 @@ Value ScatterAlong(const Value& x, const Value& indices, const Value& updates, i
     return NativeScatter("ScatterElements", x, indices, updates, combine, {{"axis", x.Axis(axis)}});
   }
   const Value positions = Reshape(FlatPositionsAlong(x, indices, axis), {-1});
-  return Reshape(ScatterRows(Reshape(x, {-1}), positions, Reshape(updates, {-1}), combine),
-                 x.dims());
+  return ShapedLike(ScatterRows(Reshape(x, {-1}), positions, Reshape(updates, {-1}), combine), x);
 }
 
 Value ScatterRows(const Value& x, const Value& rows, const Value& updates, Combine combine) {
@@ -96,7 +107,7 @@ Value ScatterAt(const Value& x, const Values& coordinates, const Value& updates,
   const Value positions = FlatPositions(x, coordinates);
   const Value written = ScatterRows(Matrix(x, coordinates.size()), Reshape(positions, {-1}),
                                     Matrix(updates, positions.rank()), combine);
-  return Reshape(written, x.dims());
+  return ShapedLike(written, x);
 }
 
 }  // namespace p2o

@@ -98,6 +98,13 @@ ROWS = [
     ),
     Row(
         "index_put",
+        "mask of an empty tensor",
+        lambda x: assigned(x, x > 0, -x[x > 0]),
+        f32(2, (3, 0), (4, 2)),
+        lowest=11,
+    ),
+    Row(
+        "index_put",
         "accumulating",
         lambda x, i, j, value, mask: [
             paddle.index_put(x, (i, j), value, accumulate=True),

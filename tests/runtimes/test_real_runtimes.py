@@ -1,35 +1,36 @@
-"""Opt-in: run DB++ in the runtimes that the profiles describe. docs/targets.md says how."""
+"""A sample of the op rows in each runtime that is installed. tools/check_profile runs them all."""
 
-import os
+import importlib.util
 import subprocess
+import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-import p2o_ext
+PACKAGES = {
+    "mnn": "MNN",
+    "opencv": "cv2",
+    "openvino": "openvino",
+    "tensorrt_rtx": "tensorrt_rtx_bindings",
+}
+#: Each meets a fault of at least one of them.
+SAMPLE = """argmax-axes* argsort-* batch_norm-b* bilinear_interp-centres cast-* cumprod-*
+conv2d_transpose-attr* gather_nd-* index_add-* pad3d-* put_along_axis-* round-* topk-* tril-*
+""".split()
 
-MODEL = os.environ.get("P2O_EXT_TEST_DBPP")
-PYTHONS = dict(entry.split("=") for entry in os.environ.get("P2O_EXT_TEST_RUNTIMES", "").split())
+
+def check_profile(*words):
+    command = [sys.executable, "-m", "tools.check_profile", *map(str, words)]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
 
-@pytest.mark.skipif(
-    not (MODEL and PYTHONS), reason="set P2O_EXT_TEST_DBPP and P2O_EXT_TEST_RUNTIMES"
-)
-@pytest.mark.parametrize("opset", [11, 19])
-@pytest.mark.parametrize("target", PYTHONS or ["none"])
-def test_dbpp_matches_paddle(tmp_path, target, opset):
-    [(name, image)] = np.load(Path(MODEL, "inputs.npz")).items()
-    [expected] = np.load(Path(MODEL, "expected.npz")).values()
-    shapes = {name: image.shape} if target.startswith("opencv") else None
-    files = [tmp_path / file for file in ("model.onnx", "input.npy", "output.npy")]
-    p2o_ext.export(MODEL, opset, save_file=files[0], target=target, input_shapes=shapes)
-    np.save(files[1], image)
+@pytest.mark.parametrize("target", PACKAGES)
+def test_the_sample_is_right_or_refused(tmp_path, target):
+    if not importlib.util.find_spec(PACKAGES[target]):
+        pytest.skip(f"{PACKAGES[target]} is not installed")
+    fixed = ["--fix-shapes"] * (target == "tensorrt_rtx")
 
-    script = Path(__file__).with_name("run_in.py")
-    subprocess.run([PYTHONS[target], script, target, *files], check=True, cwd=tmp_path)
+    done = check_profile(target, "--cache", tmp_path, *fixed, "--only", *SAMPLE)
 
-    got = np.load(files[2])
-    assert got.shape == expected.shape
-    print(f"{target} at opset {opset}: largest error {np.abs(got - expected).max():.1e}")
-    np.testing.assert_allclose(got, expected, rtol=0, atol=2e-3 * np.abs(expected).max())
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert int(done.stdout.partition(" right")[0].rpartition(" ")[2]) >= 25

@@ -59,7 +59,7 @@ def record(target: str, verdicts: dict[Path, str]) -> None:
 def check(args: argparse.Namespace, cache: Path) -> int:
     root = args.cases or cache / "rows"
     if not args.cases:
-        save_rows(root)
+        save_rows(root, args.only)
     cases = sorted({case for glob in args.only for case in root.glob(glob) if case.is_dir()})
     stored = cache / f"{args.target}.json"
     known = json.loads(stored.read_text()) if stored.exists() else {}

@@ -15,14 +15,15 @@ _INT32 = np.iinfo(np.int32)
 _MODULUS = 2**20
 
 
-def save_rows(root: Path) -> None:
+def save_rows(root: Path, globs: list[str]) -> None:
     """Those that are not there yet. Runtimes see no difference in a row of the legacy format."""
     sys.path.insert(0, str(TESTS))
     from onnxbase import Case
 
     for row in _rows():
         folder = root / row.id.replace("/", "_")
-        if row.refused or row.legacy or (folder / "ops.txt").exists():
+        is_wanted = any(map(folder.match, globs)) and not (row.refused or row.legacy)
+        if not is_wanted or (folder / "ops.txt").exists():
             continue
         shutil.rmtree(folder, ignore_errors=True)
         rng = np.random.default_rng(zlib.crc32(row.id.encode()))

@@ -132,7 +132,7 @@ def _gather_from_own_table(g: Emitter, node: Request) -> Sequence[Value] | None:
         return None
     spare = [len(x.uses()) * (other == axis) for other in range(x.rank)]
     size = b.cast(b.squeeze(b.size(x, axis), [0]), node[1].element)
-    forward = g.op("Mod", node[1], size)
+    forward = g.op("Mod", node[1], size) if g.opset >= 10 else from_front(g, node[1], size)
     longer = b.pad(x, [0] * x.rank, spare, 0)
     if longer.uses():  # A constant's padding leaves no use behind, so it can recur.
         return _gather_from_own_table(g, replace(node, inputs=[longer, forward]))

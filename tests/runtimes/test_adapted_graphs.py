@@ -1,0 +1,102 @@
+"""A graph that has been fitted to a target is still plain ONNX, which onnxruntime can judge."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from paddle.vision import ops
+
+import p2o_ext
+from onnxbase import normal, uniform
+from ops.test_rows import ROWS
+from p2o_ext.targets.profile import runtimes
+
+TARGETS = [*runtimes(), "opencv-4.11"]
+#: Targets that compute in 32 bits may be given a float32 graph for a float64 op.
+SAMPLE = [row for row in ROWS if not row.refused and "float64" not in row.id][::12]
+
+
+@pytest.mark.parametrize("row", SAMPLE, ids=lambda row: row.id)
+def test_a_row_is_right_or_refused_for_each_target(op_case, rng, row):
+    feed = [entry.array(rng, 0) for entry in row.inputs]
+    weights = {name: entry.array(rng, 0) for name, entry in row.weights.items()}
+    case, exported = op_case(row.graph, feed, weights=weights, legacy=row.legacy), 0
+    for target in TARGETS:
+        try:
+            made = case.export(17, target=target)
+        except p2o_ext.ExportError as error:
+            assert not isinstance(error, p2o_ext.errors.OwnFault)
+            continue
+        exported += 1
+        if not any(output.name.endswith("_count") for output in made.result.outputs):
+            is_narrow = any("32 bits" in warning for warning in made.result.warnings)
+            made.assert_matches_paddle(feed, tolerance=1e-4 if is_narrow else row.tolerance)
+    assert exported
+
+
+@given(k=st.integers(1, 12), largest=st.booleans(), axis=st.integers(0, 1), seed=st.integers(0, 9))
+def test_ties_are_broken_by_index_where_top_k_is_unstable(op_case, k, largest, axis, seed):
+    x = np.random.default_rng(seed).integers(0, 4, (12, 13)).astype("float32")
+    exported = op_case(lambda x: paddle.topk(x, k, axis, largest), [x]).export(17, target="mnn")
+
+    order = np.argsort(-x if largest else x, axis, kind="stable")
+    np.testing.assert_array_equal(exported.run([x])[1], order.take(range(k), axis))
+    assert exported.onnx_ops["TopK"] > 1
+
+
+def test_a_k_beyond_tensorrts_limit_takes_several_rounds(op_case, rng):
+    feed = [rng.permutation(9000).astype("float32")]
+    case = op_case(lambda x: paddle.topk(x, 8000), feed)
+
+    case.assert_matches_paddle(feed, opsets=[17], target="tensorrt_rtx")
+
+
+@pytest.mark.parametrize(
+    ("target", "opset", "most"),
+    [("tensorrt_rtx", 9, 70), ("tensorrt_rtx", 16, 25), ("rknn", 7, 70), ("rknn", 17, 70)],
+)
+@pytest.mark.parametrize("groups", [1, 4])
+def test_a_deformable_convolution_is_few_nodes_of_low_rank(
+    op_case, rng, target, opset, most, groups
+):
+    def graph(x, offset, mask, weight):
+        return ops.deform_conv2d(x, offset, weight, None, 1, 1, 1, groups, 1, mask)
+
+    feed = [normal(rng, 2, channels, 20, 20) for channels in (64, 18 * groups, 9 * groups)]
+    case = op_case(graph, feed, weights={"weight": normal(rng, 8, 64, 3, 3) / 24})
+
+    exported = case.export(opset, target=target)
+
+    exported.assert_matches_paddle(feed)
+    assert len(exported.model.graph.node) <= most
+    assert all(len(x.type.tensor_type.shape.dim) <= 4 for x in exported.model.graph.value_info)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("padding", ["zeros", "reflection"])
+def test_ncnn_gets_a_grid_that_is_reflected_and_rounded(op_case, rng, mode, padding):
+    feed = [normal(rng, 2, 3, 5, 9), uniform(rng, -6, 6, 2, 4, 4, 2).round(1)]
+    case = op_case(lambda x, grid: F.grid_sample(x, grid, mode, padding), feed)
+
+    case.assert_matches_paddle(feed, opsets=[17], target="ncnn")
+
+
+def test_the_cuda_provider_gets_no_op_that_it_leaves_to_the_cpu(op_case, rng):
+    feed = [normal(rng, 1, 2, 5, 5), uniform(rng, -1, 1, 1, 4, 4, 2)]
+    case = op_case(lambda x, grid: F.hardswish(F.grid_sample(x, grid)), feed)
+
+    for opset, has_kernel in ((17, True), (20, False)):
+        exported = case.export(opset, target="onnxruntime_cuda")
+        exported.assert_matches_paddle(feed)
+        assert ("GridSample" in exported.onnx_ops) == has_kernel
+        assert "HardSwish" not in exported.onnx_ops
+
+
+def test_an_op_that_must_leave_the_gpu_is_named(op_case, rng):
+    exported = op_case(paddle.atan, [normal(rng, 3)]).export(17, target="onnxruntime_cuda")
+
+    assert exported.result.warnings == (
+        "onnxruntime_cuda leaves the GPU for ONNX Atan, which costs time.",
+    )
