@@ -25,6 +25,10 @@ def recurrent(kind, with_lengths=False, **attributes):
     return graph
 
 
+def only_result(graph, position):
+    return lambda x: paddle.utils.flatten(graph(x))[position]
+
+
 STATISTICS = {
     "mean": f32(4),
     "variance": f32(4, low=0.01, high=0.1),
@@ -376,6 +380,10 @@ RECURRENT = [
             [f32(3, 5, 3), given([5, 2, 0], "int32", [1, 3, 4])],
         ),
     ]
+] + [
+    Row("rnn", f"{name} result {i}", only_result(recurrent(kind), i), f32(N, W, 3))
+    for name, kind in [("lstm", paddle.nn.LSTM), ("gru", paddle.nn.GRU)]
+    for i in (0, -1)
 ]
 
 

@@ -43,6 +43,7 @@ def assemble(
     RemoveUnusedNodesPass()(model)
     if emitter.has_fault("unused_inputs"):
         _read_unused_inputs(graph)
+    _restore_unused_states(graph, emitter)
     for node in graph.all_nodes():
         graph.opset_imports.setdefault(node.domain, _CUSTOM_DOMAIN_VERSION)
     for value in _values(graph):
@@ -59,6 +60,14 @@ def _read_unused_inputs(graph: ir.Graph) -> None:
     for unused in (value for value in graph.inputs if not value.uses()):
         result = ir.Value(name=f"{unused.name}/unused:0", type=unused.type)
         graph.append(ir.node("Identity", [unused], outputs=[result], name=f"{unused.name}/unused"))
+
+
+def _restore_unused_states(graph: ir.Graph, emitter: Emitter) -> None:
+    for node in graph.all_nodes():
+        if emitter.target.has_fault("omitted_results", node.op_type):
+            node.resize_outputs(onnx.defs.get_schema(node.op_type, emitter.opset).max_output)
+            for position, result in enumerate(node.outputs):
+                result.name = result.name or f"{node.name}:{position}"
 
 
 def _forget_deepest_shapes(graph: ir.Graph, depth: int = 0) -> None:

@@ -23,6 +23,7 @@ FAULTS = {
     "unused_inputs": "It fails if no node reads one of the model's inputs.",
     "saturating_cast": "A Cast to a narrower integer clamps, where ONNX wraps.",
     "no_final_state": "A recurrent layer gives only its first result.",
+    "omitted_results": "It crashes if the op's optional results are left out.",
     "given_zero_state": "A recurrent layer fails on a first state whose size is not fixed.",
     "unbroadcast_choice": "Inside an If or a Loop, Where does not broadcast what it chooses.",
     "listed_iteration": "A Loop's iteration number has shape [1].",

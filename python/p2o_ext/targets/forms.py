@@ -82,6 +82,14 @@ def _reduces_leading_axes(node: Request) -> bool:
     return axes != list(range(node[0].rank - len(axes), node[0].rank))
 
 
+def _steps_along_first_axis(node: Request) -> bool:
+    source = node[0]
+    while (maker := source.producer()) and maker.inputs and isinstance(maker.inputs[0], Value):
+        source = maker.inputs[0]
+    steps = (node[0].dims or ())[:1]
+    return fixed(steps) is None and steps == (source.dims or ())[:1]
+
+
 #: By the names that a profile's `never.<Op>` lists.
 FORMS = {
     "unknown_sizes": Form(
@@ -132,6 +140,9 @@ FORMS = {
     "backward": Form("a negative step", lambda n: min(_steps(n)) < 0),
     "fractional_scales": Form("a fractional scale", _scales_unevenly),
     "lengths": Form("sequence lengths", lambda n: n.optional(4)),
+    "steps_as_batch": Form(
+        "steps of unknown number on an input's first axis", _steps_along_first_axis
+    ),
     "activations": Form("an activation other than tanh", lambda n: "activations" in n.attributes),
     "inner_axis": Form("more axes than the last", lambda n: n.axis(-1) != n[0].rank - 1),
 }
