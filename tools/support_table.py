@@ -1,4 +1,4 @@
-"""Write docs/supported-ops.md from the mapper table.
+"""Write docs/supported-ops.md from the mapper table, and from the records of check_profile.
 
 python tools/support_table.py [--check]
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 from p2o_ext.lower.support import SupportedOp, supported_ops
 
 DOC = Path(__file__).parents[1] / "docs" / "supported-ops.md"
+RECORDS = Path(__file__).parent / "check_profile" / "results"
 PAGE = """\
 # Supported ops
 
@@ -24,13 +25,23 @@ says what blocks one model.
 - An op converts from the opset given, upwards. **Rungs** are the opsets at which its mapper has a
   graph of its own; see [the ladder](architecture.md#the-ladder).
 - A form outside an op's limits stops the export with the reason.
-- The ops of int8 quantised models are refused. Export the float model and quantise the ONNX file.
 - For any other op, [write a rule](custom-ops.md) or [add a mapper](adding-a-mapper.md). Without
-  one, it goes to paddle2onnx, with a warning: see [its faults](host-faults.md).
+  one it is refused, or goes to [paddle2onnx](paddle2onnx.md) if that is installed, with a warning.
 
 | Paddle op | From opset | Rungs | Limits |
 |---|---|---|---|
 {rows}
+
+## By runtime
+
+How many of each op's tests ran in the runtime's own package, when exported for that
+[target](targets.md) at opset 17. The others are refused at export. The tests seek out unusual
+forms, and `p2o-ext inspect MODEL` answers for a model. Ops that Paddle's CPU build cannot save are
+left out.
+
+| Paddle op | {runtimes} |
+|---|{rule}
+{runs}
 """
 
 
@@ -40,9 +51,25 @@ def row(op: SupportedOp) -> str:
     return f"| `{op.op}` | {op.lowest_opset} | {rungs} | {limits} |"
 
 
+def recorded(file: Path) -> dict[str, str]:
+    lines = map(str.split, file.read_text().splitlines())
+    words = {"0": "none"}
+    return {
+        op: "all" if ran == tests else words.get(ran, f"{ran}/{tests}") for op, ran, tests in lines
+    }
+
+
 def page() -> str:
     ops = supported_ops()
-    return PAGE.format(total=len(ops), rows="\n".join(map(row, ops)))
+    records = {file.stem: recorded(file) for file in sorted(RECORDS.glob("*.txt"))}
+    cells = {op.op: [record.get(op.op, "") for record in records.values()] for op in ops}
+    return PAGE.format(
+        total=len(ops),
+        rows="\n".join(map(row, ops)),
+        runtimes=" | ".join(records),
+        rule="---|" * len(records),
+        runs="\n".join(f"| `{op}` | {' | '.join(ran)} |" for op, ran in cells.items() if any(ran)),
+    )
 
 
 def main() -> None:

@@ -122,6 +122,17 @@ def test_an_axis_that_the_file_fixes_is_changed_or_freed_with_a_warning(
     assert fixed.export(input_shapes={"x0": [2, None, 4, 4]}).result.warnings == ()
 
 
+@pytest.mark.parametrize("target", [None, "openvino", "mnn"])
+def test_an_input_may_be_given_a_size_of_0(op_case, rng, target):
+    feed = [normal(rng, 2, 3), normal(rng, 2, 4)]
+    case = op_case(lambda cache, x: paddle.concat([cache, x], 1), feed, dynamic={0: [1]})
+
+    exported = case.export(target=target, input_shapes={"x0": [2, 0]})
+
+    assert list(exported.result.outputs[0].shape) == [2, 4]
+    assert_same(exported.run([feed[0][:, :0], feed[1]]), [feed[1]])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -5,8 +5,11 @@ import pytest
 from paddle.vision.ops import nms
 
 import p2o_ext
-from onnxbase import NEWEST_OPSET, normal
+from onnxbase import NEWEST_OPSET, assert_same, normal
 from p2o_ext import _core
+from p2o_ext.errors import OwnFault
+from p2o_ext.graph.emitter import Emitter
+from p2o_ext.program import limits
 
 
 def several_faults(x):
@@ -102,3 +105,55 @@ def test_an_op_that_onnxruntime_has_lost_is_refused_with_the_opsets_that_have_it
     with pytest.raises(p2o_ext.ExportError, match=r"(?s)no kernel from opset 22.*a lower opset"):
         case.export(22)
     assert p2o_ext.inspect(case.folder, 22).lowest_opset == 7
+
+
+def break_emitter(monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(Emitter, "ops", fail)
+
+
+def test_a_bug_of_ours_says_so_and_keeps_its_cause(op_case, rng, monkeypatch):
+    case, bug = op_case(paddle.tanh, [normal(rng, 3)]), KeyError("slot")
+    break_emitter(monkeypatch, bug)
+
+    with pytest.raises(OwnFault, match=r"has a bug.*tanh") as caught:
+        case.export()
+
+    assert caught.value.__cause__ is bug
+
+
+def test_running_out_of_memory_is_an_export_error(op_case, rng, monkeypatch):
+    case = op_case(paddle.tanh, [normal(rng, 3)])
+    break_emitter(monkeypatch, MemoryError())
+
+    with pytest.raises(p2o_ext.ExportError, match="not enough memory"):
+        case.export()
+
+
+def test_inspect_refuses_an_unknown_keyword(op_case, rng):
+    with pytest.raises(p2o_ext.ExportError, match=r"bogus.*The options are"):
+        p2o_ext.inspect(op_case(paddle.tanh, [normal(rng, 3)]).folder, bogus=1)
+
+
+def nested_loops(x, start, depth=limits.NESTING):
+    if depth == 0:
+        return x + 1
+    return paddle.static.nn.while_loop(
+        lambda i, _: i < 1, lambda i, y: (i + 1, nested_loops(y, start, depth - 1)), [start(x), x]
+    )[1]
+
+
+def test_loops_nested_to_the_limit_convert(op_case, rng):
+    feed = [normal(rng, 3)]
+    exported = op_case(lambda x: nested_loops(x, lambda _: paddle.zeros([1])), feed).export(11)
+
+    assert_same(exported.run(feed), [feed[0] + 1])
+
+
+def test_the_deepest_loop_needs_a_known_bound(op_case, rng):
+    case = op_case(lambda x: nested_loops(x, lambda y: y[:1] * 0), [normal(rng, 3)])
+
+    with pytest.raises(p2o_ext.ExportError, match=r"deeper among branches.*known bound"):
+        case.export(11)

@@ -302,6 +302,11 @@ class Emitter:
                 self.target = target
         return emit()
 
+    @property
+    def is_too_deep_for_loop(self) -> bool:
+        """The deepest subgraph has no room for shapes, and runtimes need those of a Loop's body."""
+        return len(self._scopes) >= limits.NESTING
+
     @contextmanager
     def subgraph(self) -> Iterator[None]:
         if len(self._scopes) > limits.NESTING:

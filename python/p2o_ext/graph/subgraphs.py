@@ -67,6 +67,8 @@ def emit_loop(
     What is learnt stays in `varying`. A caller that keeps it spares nested loops from starting
     over in each round of the outer ones.
     """
+    if emitter.is_too_deep_for_loop:
+        raise Unsupported("it lies deeper among branches and loops than a file can hold a Loop")
     while True:
         shapes = [_steady_dims(value, varying.get(i, set())) for i, value in enumerate(initial)]
         iteration = Value(ir.DataType.INT64, (), emitter.name("iteration"))

@@ -51,6 +51,7 @@ class ControlFlow:
         if taken is not None and not (is_loop and taken):
             return operands[1:] if is_loop else self._side(op, operands, taken)
         may_unroll = emitter.has_fault("varying_loop_shapes") or not emitter.has("Loop")
+        may_unroll |= emitter.is_too_deep_for_loop
         may_unroll = may_unroll and emitter.opset >= subgraphs.LOWEST_OPSET
         is_optional = may_unroll if is_loop else emitter.padder is not None
         while learnt.obstacle is None:
