@@ -6,6 +6,7 @@ os.environ.setdefault("GLOG_minloglevel", "2")
 
 import itertools
 import shutil
+import signal
 import zlib
 
 import numpy as np
@@ -26,6 +27,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A shell makes its background jobs ignore Ctrl-C, which some tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -206,8 +206,8 @@ def test_verify_passes_rounding_and_catches_a_fault(tmp_path, rng):
         wrong = p2o_ext.verify(case.folder, case.export().path, feed)
 
     assert result.ok
-    assert "mean error" in result.outputs[0].detail
     assert wrong.verdict == "differs"
+    assert "mean error" in wrong.outputs[0].detail
 
 
 @given(st.integers(0, 999), st.integers(0, 5))

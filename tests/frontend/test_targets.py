@@ -62,7 +62,8 @@ def test_the_profiles_name_only_real_ops_in_rising_versions():
             assert set(release.get("gains", "").split()) <= lacking
             profile = find_profile(f"{runtime}-{release['since']}")
             lacking = profile.lacks
-            assert all(map(onnx.defs.has, {*profile.lacks, *profile.slow, *profile.only}))
+            listed = release.get("lacks", release.get("has", "")).split()
+            assert all(map(onnx.defs.has, {*listed, *profile.slow, *profile.only}))
             assert all(
                 map(onnx.defs.has, {*profile.never, *dict(list(profile.kernel_from))} - {"any"})
             )

@@ -41,7 +41,7 @@ def test_a_right_export_matches(tmp_path, version):
 
 def test_the_tolerance_suits_the_file_unless_it_is_given(tmp_path):
     folder = DATA / "paddle_3.3"
-    half = p2o_ext.export(folder, save_file=tmp_path / "m.onnx", fp16=True, verify=True)
+    half = p2o_ext.export(folder, save_file=tmp_path / "m.onnx", fp16=True, verify=True, fuse=False)
     strict = p2o_ext.verify(folder, half, rtol=1e-6, atol=0)
     assert not strict.ok
     assert strict.first_divergence.op == "conv2d"

@@ -57,7 +57,8 @@ def _size(g: Emitter, node: Request) -> Value:
 
 
 def _unsqueeze(g: Emitter, node: Request) -> Value:
-    if (shape := fixed(node.outputs[0].dims)) is not None:
+    shape = [size if isinstance(size, int) else -1 for size in node.outputs[0].dims or (None, None)]
+    if -1 not in shape or (shape.count(-1) == 1 and 0 not in shape):
         return g.build.reshape(node[0], shape)
     axes = sorted(axis % node.outputs[0].rank for axis in _known(node.integers("axes", 1)))
     return reduce(lambda x, axis: g.build.unsqueeze(x, [axis]), axes, node[0])

@@ -34,6 +34,19 @@ def _index(bound: Bound) -> Value:
     return tensor(bound[0] if isinstance(bound, list) and len(bound) == 1 else bound)
 
 
+def _whole(op: Op, name: str) -> int:
+    if not isinstance(number := op.attributes.get(name), int):
+        raise Unsupported(f"its attribute {name} is missing, or no integer")
+    return number
+
+
+def _item(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+    items, index = _list(operands[0]), _whole(op, "index")
+    if not 0 <= index < len(items):
+        raise Unsupported(f"its list has no item {index}")
+    return [items[index]]
+
+
 def _create(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
     declared = op.results[0].type
     if not isinstance(declared, ArrayType):
@@ -42,7 +55,7 @@ def _create(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
 
 
 def _to_tensor(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
-    array, axis, stack = _array(operands[0]), op.attributes["axis"], op.attributes["use_stack"]
+    array, axis, stack = _array(operands[0]), _whole(op, "axis"), bool(_whole(op, "use_stack"))
     whole = array.concatenated(axis, stack)
     if isinstance(array.content, tuple) and array.content:
         at = emitter.constant(np.array([axis % len(whole.dims or (1,))], np.int64))
@@ -55,7 +68,7 @@ def _to_tensor(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
 
 
 def _pop(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
-    array, at = _array(operands[0]), emitter.constant(np.array(op.attributes["index"], np.int64))
+    array, at = _array(operands[0]), emitter.constant(np.array(_whole(op, "index"), np.int64))
     return [array.without(at), array.read(at)]
 
 
@@ -66,7 +79,7 @@ def _read(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
 LIST_OPS: dict[str, Convert] = {
     "builtin.combine": lambda _, op, xs: [list(map(tensor, xs))],
     "builtin.split": lambda _, op, xs: list(_list(xs[0])),
-    "builtin.slice": lambda _, op, xs: [_list(xs[0])[op.attributes["index"]]],
+    "builtin.slice": _item,
 }
 ARRAY_OPS: dict[str, Convert] = {
     "create_array": _create,
@@ -79,3 +92,15 @@ ARRAY_OPS: dict[str, Convert] = {
     "slice_array": lambda _, op, xs: [_array(xs[0]).slice(_index(xs[1]), _index(xs[2]))],
     "slice_array_dense": _read,
 }
+
+_OPERAND_COUNTS = {
+    **dict.fromkeys(("builtin.combine", "create_array"), 0),
+    **dict.fromkeys(("array_read", "slice_array_dense"), 2),
+    **dict.fromkeys(("array_write", "slice_array"), 3),
+}
+
+
+def convert(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+    if len(operands) < _OPERAND_COUNTS.get(op.name, 1):
+        raise Unsupported("it has too few operands")
+    return (LIST_OPS | ARRAY_OPS)[op.name](emitter, op, operands)

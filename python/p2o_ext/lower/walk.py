@@ -157,8 +157,8 @@ class Walk:
         if not op.is_custom:
             if op.name in control_flow.OPS:
                 return self._control_flow.convert(op, operands), ("table", subgraphs.LOWEST_OPSET)
-            if convert := containers.LIST_OPS.get(op.name) or containers.ARRAY_OPS.get(op.name):
-                return convert(emitter, op, operands), ("table", None)
+            if op.name in containers.LIST_OPS or op.name in containers.ARRAY_OPS:
+                return containers.convert(emitter, op, operands), ("table", None)
             if op.name == "assign" and isinstance(operands[0], TensorArray):
                 return operands, ("table", None)
             if op.name == "unsaved_state":

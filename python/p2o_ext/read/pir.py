@@ -87,6 +87,10 @@ def _expect(value: Any, kind: type) -> Any:
     return value
 
 
+def _is_too_wide(item: object) -> bool:
+    return isinstance(item, int) and not -(2**63) <= item < 2**63
+
+
 def _attribute(typed: Json) -> Any:
     if "VD" in typed:
         return _NOT_FINITE[typed["VD"]]
@@ -94,7 +98,9 @@ def _attribute(typed: Json) -> Any:
     if kind == "0.a_array":
         return [_attribute(item) for item in _expect(value, list)]
     if kind == "1.a_scalar":  # [dtype, number]
-        return _expect(value, list)[1]
+        value = _expect(value, list)[1]
+    if any(map(_is_too_wide, value if isinstance(value, list) else [value])):
+        raise _Invalid("an attribute has an integer of more than 64 bits")
     return _expect(value, str) if isinstance(value, str) else value
 
 
