@@ -36,8 +36,8 @@ says what blocks one model.
 
 How many of each op's tests ran in the runtime's own package, when exported for that
 [target](targets.md) at opset 17. The others are refused at export. The tests seek out unusual
-forms, and `p2o-ext inspect MODEL` answers for a model. Ops that Paddle's CPU build cannot save are
-left out.
+forms, and `p2o-ext inspect MODEL` answers for a model. Random ops, tensor arrays and the ops
+that only Paddle 2 has are left out.
 
 | Paddle op | {runtimes} |
 |---|{rule}

@@ -5,28 +5,13 @@ import paddle
 import paddle.nn.functional as F
 from paddle import _C_ops
 from paddle.incubate.layers import partial_concat
-from paddle.vision import ops
 
-from deformable_attention import marked
-from detection_data import boxes, distinct_scores, multiclass_nms
-from ops.row import Input, Row, call, f32, given
+from ops import vision_rows
+from ops.row import Row, call, f32, given
 
 LARGE = f32(2, 4, 3, 3, low=200, high=900)
 SPECIAL = given([np.inf, 1, -np.inf, np.nan, 65504, 6e-8])
 WIDE_RANGE = given([-60000, -300, -20, -1e-3, 1e-3, 12, 15, 300, 60000])
-
-
-def box_input(*shape, extent=900):
-    """Of areas beyond 65504."""
-    return Input(shape, lambda rng, size: boxes(rng, *size, extent=extent))
-
-
-def scores(*shape):
-    return Input(shape, lambda rng, size: distinct_scores(rng, *size))
-
-
-def ints(*numbers):
-    return given(numbers, "int32")
 
 
 def norm_by_saved_statistics(x):
@@ -70,75 +55,6 @@ OVERFLOWS = [
     Row("pool2d", "large", call(F.adaptive_avg_pool2d, 2), f32(1, 1, 31, 31, low=500, high=900)),
 ]
 
-MAPS, ROIS = f32(1, 8, 9, 12), box_input(3, extent=10)
-SAMPLING_AND_DETECTION = [
-    Row("affine_grid", "wide", call(F.affine_grid, [1, 1, 2, 2500]), f32(1, 2, 3)),
-    Row("grid_sample", "wide", F.grid_sample, f32(1, 2, 3, 2500), f32(1, 3, 4, 2, low=-1, high=1)),
-    Row(
-        "deformable_conv",
-        "plain",
-        ops.deform_conv2d,
-        f32(1, 2, 5, 6),
-        f32(1, 18, 3, 4),
-        f32(2, 2, 3, 3),
-        opsets=[15],
-    ),
-    Row("inverse", "plain", paddle.inverse, given([[0, 300, 2], [300, 1, 0], [1, 0, 0.5]])),
-    Row(
-        "ms_deformable_attn",
-        "plain",
-        lambda value, places, weights: marked(value, [(3, 4), (1, 2)], places, weights),
-        f32(1, 14, 2, 4),
-        f32(1, 5, 2, 2, 3, 2, low=0, high=1),
-        f32(1, 5, 2, 2, 3, low=0, high=0.3),
-    ),
-    *(
-        Row(op, "plain", call(getattr(ops, op), 2), MAPS, ROIS, ints(3))
-        for op in ("roi_align", "roi_pool", "psroi_pool")
-    ),
-    Row("nms", "large", ops.nms, box_input(20)),
-    Row("multiclass_nms3", "large", multiclass_nms, box_input(1, 12), scores(1, 2, 12)),
-    Row(
-        "matrix_nms",
-        "large",
-        call(ops.matrix_nms, 0.2, 0.1, -1, -1, return_index=True),
-        box_input(1, 12),
-        scores(1, 2, 12),
-    ),
-    Row(
-        "box_coder",
-        "large",
-        lambda priors, x: ops.box_coder(priors, [0.1, 0.1, 0.2, 0.2], x),
-        box_input(4),
-        box_input(3),
-    ),
-    Row("prior_box", "plain", call(ops.prior_box, [2.0, 4.0]), MAPS, f32(1, 1, 30, 40)),
-    Row(
-        "yolo_box",
-        "large",
-        call(ops.yolo_box, [10, 13], 3, 0.1, 8),
-        MAPS,
-        given([[900, 700]], "int32"),
-    ),
-    Row(
-        "distribute_fpn_proposals",
-        "large",
-        lambda rois, counts: ops.distribute_fpn_proposals(rois, 2, 5, 4, 224, False, counts),
-        box_input(9),
-        ints(9),
-    ),
-    Row(
-        "generate_proposals",
-        "large",
-        call(ops.generate_proposals, return_rois_num=True),
-        scores(1, 2, 3, 3),
-        f32(1, 8, 3, 3, low=-0.5, high=0.5),
-        given([[900, 900]]),
-        box_input(3, 3, 2),
-        f32(3, 3, 2, 4, low=0.5, high=1),
-    ),
-]
-
 #: Each reads only the dtype of its input.
 CREATION = [
     Row(op, "of a dtype", lambda x, make=make: [x, make(x.dtype)], f32(1))
@@ -175,7 +91,7 @@ OTHERS = [
         TWO_IDS,
     ),
     Row("shape", "floats", _C_ops.shape, MATRIX),
-    Row("shuffle_channel", "floats", call(_C_ops.shuffle_channel, 2), MAPS),
+    Row("shuffle_channel", "floats", call(_C_ops.shuffle_channel, 2), vision_rows.MAPS),
     Row(
         "partial_concat",
         "floats",
@@ -186,4 +102,4 @@ OTHERS = [
     ),
 ]
 
-ROWS = [*OVERFLOWS, *SAMPLING_AND_DETECTION, *CREATION, *OTHERS]
+ROWS = [*OVERFLOWS, *vision_rows.ROWS, *CREATION, *OTHERS]

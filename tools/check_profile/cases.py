@@ -18,6 +18,7 @@ _MODULUS = 2**20
 def save_rows(root: Path, globs: list[str]) -> None:
     """Those that are not there yet. Runtimes see no difference in a row of the legacy format."""
     sys.path.insert(0, str(TESTS))
+    from deformable_attention import call_custom_op
     from onnxbase import Case
 
     for row in _rows():
@@ -39,10 +40,15 @@ def save_rows(root: Path, globs: list[str]) -> None:
             results = enumerate(case.run_paddle(feed))
             np.savez(folder / f"inputs{suffix}.npz", **{f"x{i}": x for i, x in enumerate(feed)})
             np.savez(folder / f"expected{suffix}.npz", **{f"out{i}": x for i, x in results})
+        if row.ops == ["ms_deformable_attn"]:
+            call_custom_op(folder)
         (folder / "ops.txt").write_text(" ".join(row.ops))
 
 
 def _rows() -> Iterator:
+    from ops import vision_rows
+
+    yield from (*vision_rows.ROWS, *vision_rows.FOR_RUNTIMES)
     for file in sorted((TESTS / "ops").glob("rows_*.py")):
         yield from importlib.import_module(f"ops.{file.stem}").ROWS
 
