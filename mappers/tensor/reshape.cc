@@ -48,7 +48,8 @@ class ReshapeOp final : public Mapper {
   const Value x_ = Input("x");
   const Dims shape_ = InputDims("shape");
 };
-P2O_MAPPER(ReshapeOp, Signature({"reshape"}, {"x", "shape"}, {"out"}));
+P2O_MAPPER(ReshapeOp, Signature({"reshape"}, {"x", "shape"}, {"out"},
+                                "a -1 beside another unknown size fails if that is 0 at run time"));
 
 class Flatten final : public Mapper {
  public:

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from paddle import _C_ops
 
 import p2o_ext
-from onnxbase import Case, normal, uniform
+from onnxbase import Case, assert_same, normal, open_session, uniform
 from ops.rows_quantized import by_saved_scale, linear, there_and_back
 from p2o_ext.verification.compare import Tolerance, compare_by_mean
+from read.legacy_files import File, weight_bytes
 from verifying import rule, warm_workers  # noqa: F401
 
 TRAINED = by_saved_scale("fake_quantize_dequantize_moving_average_abs_max")
@@ -222,3 +223,25 @@ def test_the_mean_forgives_a_flipped_level_but_not_a_small_column(seed, column):
     assert compare_by_mean("", expected, expected * np.float32(1.01), tolerance).ok
     assert compare_by_mean("", expected.ravel(), flipped.ravel(), tolerance).ok
     assert not compare_by_mean("", expected, halved, tolerance).ok
+
+
+def test_levels_and_scales_that_are_stored_otherwise_than_declared(tmp_path, rng):
+    """As static quantisation with onnx_format leaves them."""
+    levels, scales = rng.integers(-127, 128, (4, 3)).astype("int8"), uniform(rng, 1, 2, 1, 3)
+    file = File()
+    file.top.declare("w", [4, 3], persistable=True)
+    file.top.declare("scale zero", [3], persistable=True)
+    file.top.declare("x", [2, 4])
+    file.top.declare("floats", [4, 3])
+    file.top.declare("y", [2, 3])
+    operands = {"X": "w", "Scale": "scale", "ZeroPoint": "zero"}
+    file.top.op("dequantize_linear", operands, {"Y": "floats"}, quant_axis=1, bit_length=8)
+    file.top.op("matmul_v2", {"X": "x", "Y": "floats"}, {"Out": "y"})
+    file.save(tmp_path, "x", "y")
+    tensors = (scales, levels, np.zeros(3, "float32"))
+    (tmp_path / "model.pdiparams").write_bytes(b"".join(map(weight_bytes, tensors)))
+    x = normal(rng, 2, 4)
+
+    results = open_session(p2o_ext.export(tmp_path, 13).path).run(None, {"x": x})
+
+    assert_same(results, [x @ (levels * scales / 127)], tolerance=3e-2)

@@ -64,8 +64,9 @@ def _fields(value):
 
 
 def weight_bytes(array, lod=()):
-    """A float32 tensor as Paddle saves it."""
-    description = pb.VarType.TensorDesc(data_type=5, dims=array.shape).SerializeToString()
+    """A tensor as Paddle saves it."""
+    dtype = _DTYPES[array.dtype.name]
+    description = pb.VarType.TensorDesc(data_type=dtype, dims=array.shape).SerializeToString()
     levels = b"".join(np.uint64([8 * len(level), *level]).tobytes() for level in lod)
     head = np.uint32(0).tobytes() + np.uint64(len(lod)).tobytes() + levels
     return head + np.int32([0, len(description)]).tobytes() + description + array.tobytes()

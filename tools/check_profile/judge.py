@@ -46,6 +46,7 @@ class Judge:
             except p2o_ext.ExportError as error:
                 return ["refused", str(error).partition("\n")[2] or str(error)]
             digest = hashlib.sha256(b"".join(f.read_bytes() for f in (made.path, *feeds)))
+            digest.update(repr(made.warnings).encode())
             if (key := digest.hexdigest()) not in self.known:
                 self.known[key] = self._run(made, feeds)
             if self.keep:

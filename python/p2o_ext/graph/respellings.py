@@ -56,6 +56,12 @@ def _size(g: Emitter, node: Request) -> Value:
     return g.build.reshape(reduce(g.build.mul, _sizes(g, node[0])), [])
 
 
+def _cosine(g: Emitter, node: Request) -> Value:
+    b = g.build
+    sine = g.op("Sin", b.mul(node[0], 0.5))
+    return b.sub(b.mul(b.mul(sine, sine), -2), -1)
+
+
 def _unsqueeze(g: Emitter, node: Request) -> Value:
     shape = [size if isinstance(size, int) else -1 for size in node.outputs[0].dims or (None, None)]
     if -1 not in shape or (shape.count(-1) == 1 and 0 not in shape):
@@ -331,6 +337,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "ConvTranspose": _plain_deconvolution,
     "Equal": _equal,
     "Expand": _to_fixed_shape(Builder.expand),
+    "Cos": _cosine,
     "Flatten": _to_fixed_shape(Builder.reshape),
     "Gather": _gather_by_slices,
     "GatherElements": _gather_elements,

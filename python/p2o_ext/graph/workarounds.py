@@ -73,6 +73,15 @@ def _float64_at_one_shape(g: Emitter, node: Request) -> Sequence[Value] | None:
     return g.emit(replace(node, inputs=[expanded(x) if x and x.rank else x for x in node.inputs]))
 
 
+def _float64_unfused(g: Emitter, node: Request) -> list[Value] | None:
+    b = g.build
+    if node[0].element != DataType.DOUBLE:
+        return None
+    if node.op_type == "Sigmoid":
+        return [g.op("Reciprocal", b.add(g.op("Exp", g.op("Neg", node[0])), 1))]
+    return [g.op("MatMul", g.op("Neg", node[0]), g.op("Neg", node[1]))]
+
+
 def _own_constants(g: Emitter, node: Request) -> Sequence[Value]:
     own = [
         g.weight(x.const_value, g.name("weight"))
@@ -272,6 +281,7 @@ for _fault, _op_types, _workaround in (
     ("integers_as_floats", "Cast Div", _truncated),
     ("column_vectors", _BROADCASTING, _at_one_rank),
     ("float64_broadcast", _BROADCASTING, _float64_at_one_shape),
+    ("float64_fusions", "MatMul Sigmoid", _float64_unfused),
     ("column_vectors", "Gather", _gather_from_column),
     ("single_row", "Gather", _gather_from_volume),
     ("column_vectors", "Concat", _concat_of_rows),

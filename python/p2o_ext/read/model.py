@@ -8,6 +8,7 @@ from pathlib import Path
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.program import Program, TensorType, limits
 from p2o_ext.read import legacy, locate, pir, sniff, weights
+from p2o_ext.read.quantized import declare_as_stored
 from p2o_ext.read.weights import Weight
 
 
@@ -41,6 +42,7 @@ def open_model(given: Path, params_file: Path | None, slot_order: legacy.SlotOrd
         raise ExportError(f"{path} is damaged: it never saves weight {quoted(min(unsaved))}.")
 
     found, weight_notes = _index_weights(path, params_file, sorted(set(names)))
+    declare_as_stored(program, found)
     for var, name in program.parameters.items():
         assert isinstance(var.type, TensorType)
         weights.check_types(found, {name: var.type})

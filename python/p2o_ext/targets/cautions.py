@@ -48,6 +48,8 @@ def cautions(graph: ir.Graph, target: Target) -> Iterator[str]:
         yield f"If the data hold NaN or infinities, {name} may differ from Paddle in ONNX {ops}."
     if ops := touched("empty_blind", lambda node: _has_unknown_size(node.inputs[0])):
         yield f"If a tensor is empty at run time, {name} may fail or err in ONNX {ops}."
+    if ops := touched("empty_reduction", _may_reduce_nothing):
+        yield f"If a reduced axis is empty, {name} may fail or err in ONNX {ops}."
     if touched("rounded_remainder", _reads_floats):
         yield f"{name} rounds the quotient in a remainder of floats, which matters near a multiple."
     if not target.static_shapes and (ops := touched("slow_data_dependent_shapes", _has_data_shape)):
@@ -76,6 +78,16 @@ def _operands(node: ir.Node) -> list[Value | None]:
 
 def _has_unknown_size(value: ir.Value | None) -> bool:
     return isinstance(value, Value) and fixed(value.dims) is None
+
+
+def _may_reduce_nothing(node: ir.Node) -> bool:
+    if not node.op_type.startswith("Reduce"):
+        return False
+    x, given, *_ = *_operands(node), None
+    dims = x.dims if x and x.dims is not None else (None,)
+    axes = given.elements() if given else node.attributes.get_ints("axes")
+    sizes = [dims[int(axis) % len(dims)] for axis in axes] if axes and dims else dims
+    return not all(isinstance(size, int) and size > 0 for size in sizes)
 
 
 def _reads_floats(node: ir.Node) -> bool:

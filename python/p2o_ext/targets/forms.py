@@ -126,6 +126,7 @@ FORMS = {
         "constant bools",
         lambda n: any(x and x.is_constant and x.element == DataType.BOOL for x in n.inputs),
     ),
+    "one_operand": Form("one operand", lambda n: len(n.inputs) == 1),
     "several_axes": Form("several axes", lambda n: len(n.integers("axes", 1) or ()) > 1),
     "uneven_pads": Form("uneven padding", _has_uneven_pads),
     "counted_pads": Form(

@@ -9,7 +9,8 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
     lacks_from.<N>     op types that it cannot run from opset N on; replaces all earlier entries
     has                in place of `lacks`: the only op types that it runs
     slow               op types that a decomposition beats
-    faults             names from faults.py; "name:Op" for one that touches only that op
+    faults             names from faults.py; "name:Op" for one that touches only that op;
+                       `mends` takes some off that list
     no_kernel.<dtype>  op types that it cannot run on that dtype; "Op<12" only below opset 12
     only.<Op>          the forms of an op that it runs: the `rank` of the first input, the positions
                        of inputs that must be `constant`, the allowed values of attributes, and
@@ -119,6 +120,7 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
         lacks.update(release.get("lacks", "").split())
         lacks.difference_update(release.get("gains", "").split())
         faults.update(release.get("faults", "").split())
+        faults.difference_update(release.get("mends", "").split())
         kernel_from.update(_by_dtype(release.get("no_kernel", {})))
         only.update(release.get("only", {}))
         never.update({op: names.split() for op, names in release.get("never", {}).items()})
