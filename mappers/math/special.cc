@@ -74,9 +74,11 @@ P2O_FORMULA(InverseErf, Special, OfX({"erfinv"}, "not float64")) {
   const Value central =
       Polynomial(w - 2.5, {1.50140941, 0.246640727, -0.00417768164, -0.00125372503, 0.00021858087,
                            -4.39150654e-06, -3.5233877e-06, 3.43273939e-07, 2.81022636e-08});
+  // The root of infinity is NaN in some runtimes. The polynomial overflows all the same.
+  const Value root = Sqrt(Where(Not(Greater(w, 1e30)), w, 1e30));
   const Value tail =
-      Polynomial(Sqrt(w) - 3, {2.83297682, 1.00167406, 0.00943887047, -0.0076224613, 0.00573950773,
-                               -0.00367342844, 0.00134934322, 0.000100950558, -0.000200214257});
+      Polynomial(root - 3, {2.83297682, 1.00167406, 0.00943887047, -0.0076224613, 0.00573950773,
+                            -0.00367342844, 0.00134934322, 0.000100950558, -0.000200214257});
   return Where(Less(w, 5), central, Abs(tail)) * x_;
 }
 

@@ -34,7 +34,7 @@ def export(given: GivenModel, options: Options, delivery: Delivery) -> Export:
     options, made = convert_as_asked(given, options)
     if made.blockers:
         cut = helpful_cut(given, options, made.blockers)
-        raise ExportError(refusal(given.name, options, made.blockers, cut)) from made.cause
+        raise ExportError(refusal(given.name, options, made, cut)) from made.cause
 
     arrange_int8(made.model, options)
     if options.clamp_inf is not None:

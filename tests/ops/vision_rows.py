@@ -99,8 +99,10 @@ def deformable(x, offset, mask, weight):
     return ops.deform_conv2d(x, offset, weight, None, 1, 1, 1, offset.shape[1] // 18, 1, mask)
 
 
-#: The forms for which a runtime is given another graph.
+#: With the forms for which a runtime is given another graph.
 FOR_RUNTIMES = [
+    *(row for row in ROWS if not row.id.endswith("wide")),  # Rounding would decide those.
+    Row("affine_grid", "plain", call(F.affine_grid, [2, 1, 4, 5]), f32(2, 2, 3)),
     *(
         Row(
             "deformable_conv",

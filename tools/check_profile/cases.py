@@ -48,7 +48,7 @@ def save_rows(root: Path, globs: list[str]) -> None:
 def _rows() -> Iterator:
     from ops import vision_rows
 
-    yield from (*vision_rows.ROWS, *vision_rows.FOR_RUNTIMES)
+    yield from vision_rows.FOR_RUNTIMES
     for file in sorted((TESTS / "ops").glob("rows_*.py")):
         yield from importlib.import_module(f"ops.{file.stem}").ROWS
 

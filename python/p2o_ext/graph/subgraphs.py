@@ -111,6 +111,8 @@ def emit_loop(
 
 def _tied(emitter: Emitter, results: Sequence[Value]) -> list[Value]:
     """Copies, each of which needs them all."""
+    if not results:
+        return []
     b, sizes = emitter.build, [Value(ir.DataType.INT64, ()) for _ in results]
     for result, size in zip(results, sizes, strict=True):
         emitter.add_node("Size", [result], [], [size])

@@ -116,8 +116,9 @@ def _concat_of_rows(g: Emitter, node: Request) -> list[Value] | None:
 
 def _grid_made_plain(g: Emitter, node: Request) -> Sequence[Value] | None:
     """Reflects and rounds the grid in pixels, which leaves the runtime no case to get wrong."""
-    b, x, settings = g.build, node[0], node.attributes
-    reflects, rounds = settings["padding_mode"] == "reflection", settings["mode"] == "nearest"
+    b, x = g.build, node[0]
+    settings = {"padding_mode": "zeros", "align_corners": 0, **node.attributes}
+    reflects, rounds = settings["padding_mode"] == "reflection", settings.get("mode") == "nearest"
     if not (reflects or rounds) or (sides := fixed((x.dims or ())[:1:-1])) is None:
         return None
     sizes = np.array(sides, x.element.numpy())

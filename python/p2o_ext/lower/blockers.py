@@ -6,7 +6,8 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from p2o_ext.errors import printable
+from p2o_ext.errors import printable, quoted
+from p2o_ext.lower.conversion import Conversion
 from p2o_ext.options import Options
 from p2o_ext.results import Blocker
 
@@ -29,7 +30,11 @@ def describe_blockers(blockers: Sequence[Blocker]) -> list[str]:
     return lines
 
 
-def refusal(model: str, options: Options, blockers: Sequence[Blocker], cut: Sequence[str]) -> str:
+def refusal(model: str, options: Options, made: Conversion, cut: Sequence[str]) -> str:
+    blockers = made.blockers
+    open_inputs = [
+        end.name for end in made.inputs if not all(isinstance(n, int) for n in end.shape)
+    ]
     count = f"{len(blockers)} op{'s' * (len(blockers) > 1)}"
     lines = [f"{model} cannot be exported at opset {options.opset}, because of {count}:"]
     lines += describe_blockers(blockers)
@@ -38,6 +43,9 @@ def refusal(model: str, options: Options, blockers: Sequence[Blocker], cut: Sequ
         is_too_low = min(needed) > options.opset
         advice = f"opset {max(needed)} or higher" if is_too_low else "a lower opset"
         lines.append(f"Export it at {advice}.")
+    elif open_inputs and (options.target or options.static_shapes):
+        names = ", ".join(map(quoted, open_inputs[:_MOST_PLACES_SHOWN]))
+        lines.append(f"It may help to fix the sizes of {names} with input_shapes (--input-shapes).")
     elif options.input_shapes and not cut:
         lines.append(
             "If sizes do not fit together, check that the model accepts these input_shapes."

@@ -52,9 +52,11 @@ def _other_sizes_differ(node: Request) -> bool:
     return any(ours != theirs for axis, (ours, theirs) in pairs if axis != node.axis(0))
 
 
-def _has_more_indices(node: Request) -> bool:
+def _has_more_indices(node: Request, if_unknown: bool) -> bool:
     room, count = ((value.dims or ())[node.axis(0)] for value in (node[0], node[1]))
-    return room != count and not (isinstance(room, int) and isinstance(count, int) and count < room)
+    if isinstance(room, int) and isinstance(count, int):
+        return count > room
+    return if_unknown and room != count
 
 
 def _steps(node: Request) -> list[int]:
@@ -90,6 +92,7 @@ def _steps_along_first_axis(node: Request) -> bool:
     return fixed(steps) is None and steps == (source.dims or ())[:1]
 
 
+_MORE_INDICES = "more indices than its input has entries"
 #: By the names that a profile's `never.<Op>` lists.
 FORMS = {
     "unknown_sizes": Form(
@@ -137,7 +140,8 @@ FORMS = {
         "groups, dilation or uneven padding in 3-D", lambda n: not _is_plain_volume(n)
     ),
     "other_sizes": Form("indices of another shape than its input", _other_sizes_differ),
-    "more_indices": Form("more indices than its input has entries", _has_more_indices),
+    "more_indices": Form(_MORE_INDICES, lambda n: _has_more_indices(n, if_unknown=True)),
+    "surely_more_indices": Form(_MORE_INDICES, lambda n: _has_more_indices(n, if_unknown=False)),
     "backward": Form("a negative step", lambda n: min(_steps(n)) < 0),
     "fractional_scales": Form("a fractional scale", _scales_unevenly),
     "lengths": Form("sequence lengths", lambda n: n.optional(4)),
