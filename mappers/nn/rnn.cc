@@ -30,12 +30,13 @@ class Rnn final : public Mapper {
       const Values results = Layer(x, layer);
       const Value merged = ToTensor(g, {0, 0, Dim(hidden_) * directions_});  // 0 keeps a size.
       x = g.Op("Reshape", {Transpose(results[0], {0, 2, 1, 3}), merged});
-      for (size_t i = 0; i < cell_.states; ++i) last[i].push_back(results[i + 1]);
+      for (size_t i = 1; i < results.size(); ++i) last[i - 1].push_back(results[i]);
     }
+    Output("out", x);
+    if (!IsUsed("state")) return;
     Values states;
     for (size_t i = 0; i < cell_.states; ++i)
       states.push_back(UnlessEmpty(Concat(last[i], 0), initial_[i]));
-    Output("out", x);
     OutputList("state", states);
   }
 
@@ -53,7 +54,7 @@ class Rnn final : public Mapper {
                              {"direction", directions_ == 2 ? "bidirectional" : "forward"}};
     if (mode_ == "GRU") attributes.push_back({"linear_before_reset", 1});
     if (mode_ == "RNN_RELU") attributes.push_back({"activations", Names(directions_, "Relu")});
-    return g.Ops(cell_.type, inputs, attributes, 1 + cell_.states);
+    return g.Ops(cell_.type, inputs, attributes, IsUsed("state") ? 1 + cell_.states : 1);
   }
 
   Value Stacked(int64_t layer, int64_t offset) const {

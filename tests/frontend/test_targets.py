@@ -12,7 +12,7 @@ from p2o_ext.targets.forms import FORMS
 from p2o_ext.targets.profile import find_profile, releases_of, runtimes
 
 KEYS = set(
-    """afresh faults gains has lacks mends never no_inputs no_kernel on_device on_host only opsets
+    """afresh faults gains has lacks lacks_from mends never no_inputs no_kernel on_device on_host only opsets
     since slow tuning""".split()
 )
 

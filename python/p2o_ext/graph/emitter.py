@@ -239,6 +239,9 @@ class Emitter:
     def copy(self, value: Value) -> Value:
         """A value of its own, for where ONNX does not allow one value to serve twice."""
         copied = Value(value.element, value.dims)
+        if self.has_fault("merged_outputs") and value.varies:
+            self.add_node("Max", [value, value], [], [copied])
+            return copied
         self.add_node("Identity", [self.computed_if_empty(value)], [], [copied])
         return copied
 

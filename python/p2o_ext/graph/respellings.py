@@ -199,6 +199,22 @@ def _reduced(
     return g.build.reduce(reduction, x, node.integers("axes", 1) or range(x.rank), keep)
 
 
+def _axis_by_axis(g: Emitter, node: Request) -> Value:
+    axes, x = _known(node.integers("axes", 1)), node[0]
+    for axis in axes:
+        x = g.build.reduce(node.op_type, x, [axis], True)
+    return x if node.attributes.get("keepdims", 1) else g.build.squeeze(x, axes)
+
+
+def _power_by_products(g: Emitter, node: Request) -> Value:
+    b, x, exponent = g.build, node[0], node[1].known
+    if exponent is None or exponent.size != 1 or abs(exponent.item()) not in range(1, 17):
+        raise Unsupported("its exponent is no small whole number")
+    product = reduce(b.mul, [x] * int(abs(exponent.item())))
+    product = b.unsqueeze(product, range(node.outputs[0].rank - x.rank))
+    return product if exponent.item() > 0 else g.op("Reciprocal", product)
+
+
 def _log_sum_exp(g: Emitter, node: Request) -> Value:
     b, x, largest = g.build, node[0], float(np.finfo(np.float32).max)
     peak = b.clamp(_reduced(g, node, "ReduceMax", x, True), -largest, largest)
@@ -352,10 +368,13 @@ RESPELLINGS: dict[str, Respelling] = {
     "Not": lambda g, n: _negation(g, n[0]),
     "Or": lambda g, n: g.build.greater(_count_of_true(g, n), 0.5),
     "Pad": _pad_of_image,
+    "Pow": _power_by_products,
     "PRelu": _prelu,
     "Reciprocal": lambda g, n: g.build.div(g.build.full([], n[0].element, 1), n[0]),
     "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": _axis_by_axis,
     "ReduceMean": _mean,
+    "ReduceMin": _axis_by_axis,
     "ReduceSum": _empty_sum,
     "Round": lambda g, n: g.build.round(n[0]),
     "ScatterElements": _scatter_into_longer,

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
 from onnx_ir import DataType
 
+from p2o_ext._core import Unsupported
 from p2o_ext.graph.request import Request
 from p2o_ext.graph.respellings import from_front
 from p2o_ext.graph.sizes import fixed
@@ -80,6 +82,44 @@ def _float64_unfused(g: Emitter, node: Request) -> list[Value] | None:
     if node.op_type == "Sigmoid":
         return [g.op("Reciprocal", b.add(g.op("Exp", g.op("Neg", node[0])), 1))]
     return [g.op("MatMul", g.op("Neg", node[0]), g.op("Neg", node[1]))]
+
+
+def _reduction_of_two_axes(g: Emitter, node: Request) -> list[Value] | None:
+    b, x, axes = g.build, node[0], node.optional(1) and node[1].elements()
+    if not axes or len(axes) != 1:
+        return None
+    sizes, shape = fixed(x.dims), fixed(node.outputs[0].dims)
+    if sizes is None or shape is None:
+        raise Unsupported("for this target, a sum or mean needs fixed sizes")
+    axis = axes[0] % x.rank
+    folded = b.reshape(x, [prod(sizes[:axis]), sizes[axis], 1, prod(sizes[axis + 1 :])])
+    return [b.reshape(b.reduce(node.op_type, folded, [1, 2], True), shape)]
+
+
+def _log_down_to_zero(g: Emitter, node: Request) -> list[Value]:
+    """The quotient is infinite at 0, and too small to matter above 1e-30."""
+    b, least = g.build, g.constant(np.array(np.finfo(np.float32).tiny, node[0].element.numpy()))
+    return [b.sub(g.op("Log", b.maximum(node[0], least)), b.div(least, node[0]))]
+
+
+def _pad_with_mode(g: Emitter, node: Request) -> list[Value]:
+    return g.emit(replace(node, attributes={"mode": "constant", **node.attributes}))
+
+
+def _pool_apart_from_pad(g: Emitter, node: Request) -> list[Value] | None:
+    maker = node[0].producer()
+    while maker and maker.op_type in ("Reshape", "Squeeze", "Unsqueeze") and maker.inputs[0]:
+        maker = maker.inputs[0].producer()
+    if not maker or maker.op_type != "Pad":
+        return None
+    return g.emit(node.with_input(0, g.build.maximum(node[0], float(np.finfo(np.float16).min))))
+
+
+def _gather_by_list(g: Emitter, node: Request) -> list[Value] | None:
+    if not node[1].is_constant or node[1].rank < 2 or not (shape := fixed(node.outputs[0].dims)):
+        return None
+    listed = g.build.gather(node[0], g.build.reshape(node[1], [-1]), node.axis(0))
+    return [g.build.reshape(listed, shape)]
 
 
 def _own_constants(g: Emitter, node: Request) -> Sequence[Value]:
@@ -283,11 +323,16 @@ for _fault, _op_types, _workaround in (
     ("column_vectors", _BROADCASTING, _at_one_rank),
     ("float64_broadcast", _BROADCASTING, _float64_at_one_shape),
     ("float64_fusions", "MatMul Sigmoid", _float64_unfused),
+    ("lone_axis", "ReduceMean ReduceSum", _reduction_of_two_axes),
+    ("log_of_zero", "Log", _log_down_to_zero),
+    ("omitted_pad_mode", "Pad", _pad_with_mode),
     ("column_vectors", "Gather", _gather_from_column),
     ("single_row", "Gather", _gather_from_volume),
     ("column_vectors", "Concat", _concat_of_rows),
     ("shared_constants", "Concat MatMul Pad", _own_constants),
     ("grid_edges", "GridSample", _grid_made_plain),
+    ("merged_pads", "AveragePool MaxPool", _pool_apart_from_pad),
+    ("index_matrix", "Gather", _gather_by_list),
     ("merged_gathers", "Gather", _gather_from_own_table),
     ("saturating_cast", "Cast", _wrapped),
     ("no_final_state", "GRU", _state_from_sequence),

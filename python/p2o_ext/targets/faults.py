@@ -31,6 +31,12 @@ FAULTS = {
     "far_slice_start": "Slice does not clamp a start that lies before its axis.",
     "integers_as_floats": "It keeps integers as floats, so neither Cast nor Div truncates.",
     "column_vectors": "It takes a 1-D tensor for a column when it broadcasts.",
+    "lone_axis": "A reduction reduces nothing if its input of axes lists only one.",
+    "log_of_zero": "The Log of 0 is NaN.",
+    "omitted_pad_mode": "Pad must name its mode, even if that is the default.",
+    "merged_outputs": "It fails on an output that is the Identity of another.",
+    "merged_pads": "It takes a Pad before a pool for the pool's own padding.",
+    "index_matrix": "It cannot compile a Gather by constant indices of several axes.",
     "shared_constants": "Some ops change or rename a constant, which no other may then read.",
     # No graph avoids these, or only at a high price, so cautions.py warns of them.
     "narrow_numbers": "It computes in 32 bits, and takes some integers through float32.",

@@ -92,6 +92,16 @@ def _steps_along_first_axis(node: Request) -> bool:
     return fixed(steps) is None and steps == (source.dims or ())[:1]
 
 
+def _pads_first_axis(node: Request) -> bool:
+    return any((node.integers("pads", 1) or [1])[:: max(node[0].rank, 1)])
+
+
+def _may_have_whole_exponent(node: Request) -> bool:
+    """A square aside. Only a whole exponent gives a number for a negative base."""
+    exponent = node[1].known
+    return exponent is None or bool(((exponent % 1 == 0) & (exponent != 2)).any())
+
+
 _MORE_INDICES = "more indices than its input has entries"
 #: By the names that a profile's `never.<Op>` lists.
 FORMS = {
@@ -129,6 +139,11 @@ FORMS = {
         "constant bools",
         lambda n: any(x and x.is_constant and x.element == DataType.BOOL for x in n.inputs),
     ),
+    "five_axes": Form("five axes or more", lambda n: any(x.rank > 4 for x in _variables(n))),
+    "final_state": Form("its last state as a result", lambda n: len(n.outputs) > 1),
+    "padded_batch": Form("padding of the first axis", _pads_first_axis),
+    "strided": Form("a step", lambda n: set(_steps(n)) != {1}),
+    "whole_exponent": Form("an exponent that may be a whole number", _may_have_whole_exponent),
     "one_operand": Form("one operand", lambda n: len(n.inputs) == 1),
     "several_axes": Form("several axes", lambda n: len(n.integers("axes", 1) or ()) > 1),
     "uneven_pads": Form("uneven padding", _has_uneven_pads),

@@ -85,9 +85,7 @@ class Target:
             return f"it needs ONNX {op_type}, which {name} lacks"
         if self._has_lost(op_type):
             since = self.profile.lacks_from[op_type]
-            return (
-                f"it needs ONNX {op_type}, for which onnxruntime has no kernel from opset {since}"
-            )
+            return f"it needs ONNX {op_type}, for which {name} has no kernel from opset {since}"
         data = self.data_of(op_type, inputs)
         if self.device_only and data and data.varies and self.falls_back(op_type, data.element):
             return f"ONNX {op_type} would run on the CPU"

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Run = Callable[[dict[str, NDArray[Any]]], list[NDArray[Any]]]
@@ -26,7 +27,8 @@ def load(model: Path, inputs: list[str], outputs: list[str]) -> Run:
     logging.getLogger("p2o_ext.runtime").info("The numbers are the RK3588 simulator's, in float16.")
 
     def run(feed: dict[str, NDArray[Any]]) -> list[NDArray[Any]]:
-        results = toolkit.inference([feed[name] for name in inputs], ["nchw"] * len(inputs))
+        arrays = [np.atleast_1d(feed[name]) for name in inputs]
+        results = toolkit.inference(arrays, ["nchw"] * len(inputs))
         if results is None or len(results) != len(outputs):
             raise RuntimeError("the simulator did not give every output")
         return list(results)
