@@ -12,8 +12,8 @@ from p2o_ext.targets.forms import FORMS
 from p2o_ext.targets.profile import find_profile, releases_of, runtimes
 
 KEYS = set(
-    """afresh faults gains has lacks lacks_from mends never no_inputs no_kernel on_device on_host only opsets
-    since slow tuning""".split()
+    """afresh faults gains has lacks lacks_from mends never no_inputs no_kernel on_device on_host
+    only opsets since slow tuning""".split()
 )
 
 
@@ -120,10 +120,10 @@ def test_an_op_that_remains_is_named_with_its_paddle_op(op_case, rng, graph, opt
 
 def test_an_attribute_that_the_target_lacks_is_named(op_case, rng):
     def cubic(g, x):
-        scales = g.constant([1, 1], "float32")
+        scales = g.constant([1, 1, 1, 1], "float32")
         return g.op("Resize", x, None, scales, mode="cubic")
 
-    case = op_case(paddle.sinh, [normal(rng, 4, 4)])
+    case = op_case(paddle.sinh, [normal(rng, 1, 1, 4, 4)])
     rule = p2o_ext.register_mapper("sinh", replace=True)(cubic)
     try:
         with pytest.raises(p2o_ext.ExportError, match="Resize with mode='cubic', which rknn lacks"):

@@ -1,0 +1,52 @@
+"""Routes round the faults of runtimes, node by node. targets/faults.py describes each fault."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from p2o_ext.graph.request import Request
+from p2o_ext.graph.value import Value
+from p2o_ext.graph.workarounds import arithmetic, indexing, layers, top_k
+
+if TYPE_CHECKING:
+    from p2o_ext.graph.emitter import Emitter
+
+#: Returns None for a node that the fault does not touch.
+Workaround = Callable[["Emitter", Request], Sequence[Value] | None]
+
+
+_INDEXING = "Gather GatherElements GatherND ScatterElements ScatterND"
+_ORDERING = "Greater GreaterOrEqual Less LessOrEqual"
+_BROADCASTING = f"Add Div Equal Max Min Mod Mul Pow Sub Where {_ORDERING}"
+#: An op type -> each fault that can touch it, with the way round.
+WORKAROUNDS: dict[str, list[tuple[str, Workaround]]] = {}
+for _fault, _op_types, _workaround in (
+    ("integer_reciprocal", "Div", arithmetic.negated_division),
+    ("negative_indices", _INDEXING, indexing.indices_from_front),
+    ("far_slice_start", "Slice", indexing.starts_within),
+    ("integers_as_floats", "Cast Div", arithmetic.truncated),
+    ("column_vectors", _BROADCASTING, arithmetic.at_one_rank),
+    ("float64_broadcast", _BROADCASTING, arithmetic.float64_at_one_shape),
+    ("float64_fusions", "MatMul Sigmoid", arithmetic.float64_unfused),
+    ("lone_axis", "ReduceMean ReduceSum", arithmetic.reduction_of_two_axes),
+    ("log_of_zero", "Log", arithmetic.log_down_to_zero),
+    ("omitted_pad_mode", "Pad", layers.pad_with_mode),
+    ("column_vectors", "Gather", indexing.gather_from_column),
+    ("single_row", "Gather", indexing.gather_from_volume),
+    ("column_vectors", "Concat", indexing.concat_of_rows),
+    ("shared_constants", "Concat MatMul Pad", layers.own_constants),
+    ("grid_edges", "GridSample", layers.grid_made_plain),
+    ("merged_pads", "AveragePool MaxPool", layers.pool_apart_from_pad),
+    ("index_matrix", "Gather", indexing.gather_by_list),
+    ("merged_gathers", "Gather", indexing.gather_from_own_table),
+    ("saturating_cast", "Cast", arithmetic.wrapped),
+    ("no_final_state", "GRU", layers.state_from_sequence),
+    ("given_zero_state", "GRU LSTM RNN", layers.without_zero_state),
+    ("unbroadcast_choice", "Where", arithmetic.choice_of_one_shape),
+    ("cast_to_bool", "Cast", arithmetic.comparison_with_zero),
+    ("nan_order", _ORDERING, arithmetic.false_for_nan),
+    ("unstable_top_k", "TopK", top_k.stable_top_k),
+):
+    for _op_type in _op_types.split():
+        WORKAROUNDS.setdefault(_op_type, []).append((_fault, _workaround))

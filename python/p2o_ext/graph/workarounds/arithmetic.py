@@ -1,0 +1,129 @@
+"""Workarounds in casts, arithmetic, comparisons and broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+from onnx_ir import DataType
+
+from p2o_ext._core import Unsupported
+from p2o_ext.graph.request import Request
+from p2o_ext.graph.sizes import fixed
+from p2o_ext.graph.value import Value
+
+if TYPE_CHECKING:
+    from p2o_ext.graph.emitter import Emitter
+
+
+def negated_division(g: Emitter, node: Request) -> list[Value] | None:
+    dividend = node[0].known
+    if dividend is None or dividend.dtype.kind != "i" or dividend.size != 1 or dividend != 1:
+        return None
+    zero = g.constant(np.zeros((), dividend.dtype))
+    return [g.build.div(g.constant(np.asarray(-dividend)), g.build.sub(zero, node[1]))]
+
+
+def at_one_rank(g: Emitter, node: Request) -> Sequence[Value] | None:
+    b, rank = g.build, node.outputs[0].rank
+    if rank == 0 or (rank == 1 and not any(x and x.varies for x in node.inputs)):
+        return None
+    wide = max(rank, 2)
+    raised = [x and b.unsqueeze(x, range(wide - x.rank)) for x in node.inputs]
+    return [b.squeeze(g.emit(replace(node, inputs=raised))[0], range(wide - rank))]
+
+
+def float64_at_one_shape(g: Emitter, node: Request) -> Sequence[Value] | None:
+    operands = [x for x in node.inputs if x and x.rank]
+    if len({x.dims for x in operands}) < 2 or all(x.element != DataType.DOUBLE for x in operands):
+        return None
+
+    def expanded(x: Value) -> Value:
+        return reduce(lambda y, other: g.op("Expand", y, g.op("Shape", other)), operands, x)
+
+    return g.emit(replace(node, inputs=[expanded(x) if x and x.rank else x for x in node.inputs]))
+
+
+def float64_unfused(g: Emitter, node: Request) -> list[Value] | None:
+    b = g.build
+    if node[0].element != DataType.DOUBLE:
+        return None
+    if node.op_type == "Sigmoid":
+        return [g.op("Reciprocal", b.add(g.op("Exp", g.op("Neg", node[0])), 1))]
+    return [g.op("MatMul", g.op("Neg", node[0]), g.op("Neg", node[1]))]
+
+
+def reduction_of_two_axes(g: Emitter, node: Request) -> list[Value] | None:
+    b, x, axes = g.build, node[0], node.optional(1) and node[1].elements()
+    if not axes or len(axes) != 1:
+        return None
+    sizes, shape = fixed(x.dims), fixed(node.outputs[0].dims)
+    if sizes is None or shape is None:
+        raise Unsupported("for this target, a sum or mean needs fixed sizes")
+    axis = axes[0] % x.rank
+    folded = b.reshape(x, [prod(sizes[:axis]), sizes[axis], 1, prod(sizes[axis + 1 :])])
+    return [b.reshape(b.reduce(node.op_type, folded, [1, 2], True), shape)]
+
+
+def log_down_to_zero(g: Emitter, node: Request) -> list[Value]:
+    """The quotient is infinite at 0, and too small to matter above 1e-30."""
+    b, least = g.build, g.constant(np.array(np.finfo(np.float32).tiny, node[0].element.numpy()))
+    return [b.sub(g.op("Log", b.maximum(node[0], least)), b.div(least, node[0]))]
+
+
+def wrapped(g: Emitter, node: Request) -> list[Value] | None:
+    b, source, result = g.build, node[0].element, node.outputs[0].element
+    if not (source.is_integer() and result.is_integer() and result.bitwidth <= 16):
+        return None
+    lowest = int(result.min)
+    from_lowest = b.sub(b.cast(node[0], DataType.INT64), lowest)
+    rest = g.op("Mod", from_lowest, g.constant(np.array(2**result.bitwidth)))
+    return [b.cast(b.add(rest, lowest), result)]
+
+
+def choice_of_one_shape(g: Emitter, node: Request) -> list[Value] | None:
+    if not node.is_in_subgraph or node[1].dims == node[2].dims:
+        return None
+    b, is_small = g.build, [set(node[i].dims or ()) <= {1} for i in (1, 2)]
+    then, otherwise = (
+        node[i] if is_small[i - 1] else g.op("Expand", node[i], g.op("Shape", node[3 - i]))
+        for i in (1, 2)
+    )
+    return [b.where(node[0], then, otherwise)]
+
+
+def truncated(g: Emitter, node: Request) -> Sequence[Value] | None:
+    b, result = g.build, node.outputs[0].element
+    if not result.is_integer() or (
+        node.op_type == "Cast" and not node[0].element.is_floating_point()
+    ):
+        return None
+    x = b.cast(node[0], DataType.FLOAT)
+    if node.op_type == "Div":
+        x = b.div(x, b.cast(node[1], DataType.FLOAT))
+    elif (maker := x.producer()) and maker.op_type == "Floor":
+        fits = b.less(g.op("Abs", x), 2.0**63)  # No integer is infinite or NaN.
+        return [b.cast(b.where(fits, x, 0), result)]
+    whole = b.sub(g.op("Floor", g.op("Relu", x)), g.op("Floor", g.op("Relu", b.mul(x, -1))))
+    return [b.cast(whole, result)]
+
+
+def comparison_with_zero(g: Emitter, node: Request) -> list[Value] | None:
+    if node.outputs[0].element != DataType.BOOL:
+        return None
+    x = node[0]
+    number = x if x.element.is_floating_point() else g.build.cast(x, DataType.FLOAT)
+    # Adding 0 turns -0, which a runtime may tell from 0, into 0.
+    return [g.op("Not", g.build.equal(g.build.add(number, 0), 0))]
+
+
+def false_for_nan(g: Emitter, node: Request) -> list[Value] | None:
+    doubted = [x for x in (node[0], node[1]) if x.element.is_floating_point() and x.known is None]
+    [holds] = g.emit(node)
+    for x in doubted:
+        holds = g.op("And", holds, g.build.equal(x, x))
+    return [holds]
