@@ -31,6 +31,8 @@ for _fault, _op_types, _workaround in (
     ("float64_fusions", "MatMul Sigmoid", arithmetic.float64_unfused),
     ("lone_axis", "ReduceMean ReduceSum", arithmetic.reduction_of_two_axes),
     ("log_of_zero", "Log", arithmetic.log_down_to_zero),
+    ("log_of_zero", "Pow", arithmetic.power_down_to_zero),
+    ("merged_norms", "Div", arithmetic.norm_unfused),
     ("omitted_pad_mode", "Pad", layers.pad_with_mode),
     ("column_vectors", "Gather", indexing.gather_from_column),
     ("single_row", "Gather", indexing.gather_from_volume),

@@ -70,9 +70,23 @@ def reduction_of_two_axes(g: Emitter, node: Request) -> list[Value] | None:
 
 
 def log_down_to_zero(g: Emitter, node: Request) -> list[Value]:
-    """The quotient is infinite at 0, and too small to matter above 1e-30."""
-    b, least = g.build, g.constant(np.array(np.finfo(np.float32).tiny, node[0].element.numpy()))
-    return [b.sub(g.op("Log", b.maximum(node[0], least)), b.div(least, node[0]))]
+    """The square overflows at 0, and is 0 from 1e-37. The runtime cannot divide by 0 either."""
+    b, least = g.build, 1e-37
+    steep = b.mul(g.op("Relu", b.add(b.mul(node[0], -1 / least), 1)), 1e30)
+    return [b.sub(g.op("Log", b.maximum(node[0], least)), b.mul(steep, steep))]
+
+
+def norm_unfused(g: Emitter, node: Request) -> list[Value] | None:
+    makers = [maker.op_type for x in (node[0], node[1]) if (maker := x.producer())]
+    return (
+        [g.build.mul(node[0], g.op("Reciprocal", node[1]))] if makers == ["Sub", "Sqrt"] else None
+    )
+
+
+def power_down_to_zero(g: Emitter, node: Request) -> list[Value] | None:
+    if (exponent := node[1].known) is None or (exponent % 1 == 0).any():
+        return None
+    return [g.op("Exp", g.build.mul(g.op("Log", node[0]), node[1]))]
 
 
 def wrapped(g: Emitter, node: Request) -> list[Value] | None:
