@@ -53,8 +53,9 @@ class YoloBox final : public Mapper {
     const Value anchors = g.Constant(dtype, {count_, 1, 2}, anchors_);
 
     const Value place = cell + g.Op("Sigmoid", {shift}) * scale_ - 0.5 * (scale_ - 1);
-    const Value size = Exp(growth) * anchors * extent / (grid * downsample_);
-    const Value boxes = ToCorners({place * extent / grid, size}, Units::kContinuous);
+    // Dividing first keeps the products within float16, in which an NPU computes.
+    const Value size = Exp(growth) * (anchors / (grid * downsample_) * extent);
+    const Value boxes = ToCorners({place * (extent / grid), size}, Units::kContinuous);
     if (!clip_) return boxes;
     const auto [low, high] = Halves(boxes);
     return Concat({Relu(low), Minimum(high, extent - 1)}, -1);

@@ -100,3 +100,23 @@ def test_an_op_that_must_leave_the_gpu_is_named(op_case, rng):
     assert exported.result.warnings == (
         "onnxruntime_cuda leaves the GPU for ONNX Atan, which costs time.",
     )
+
+
+@pytest.mark.parametrize("target", ["mnn", "openvino"])
+def test_filters_of_unknown_number_become_a_product(op_case, rng, target):
+    feeds = [[normal(rng, 2, 3, 4, 5), normal(rng, count, 3, 1, 1)] for count in (2, 7)]
+    case = op_case(F.conv2d, feeds[0], dynamic={1: [0]})
+
+    exported = case.export(17, target=target)
+
+    assert "Conv" not in exported.onnx_ops
+    for feed in feeds:
+        exported.assert_matches_paddle(feed)
+
+
+@pytest.mark.parametrize(("stride", "warns"), [(1, True), (2, False)])
+def test_mnns_inexact_convolutions_are_warned_of(op_case, rng, stride, warns):
+    feed = [normal(rng, 1, 8, 6, 6), normal(rng, 8, 8, 3, 3)]
+    exported = op_case(lambda x, w: F.conv2d(x, w, stride=stride), feed).export(17, target="mnn")
+
+    assert any("WINOGRAD" in warning for warning in exported.result.warnings) == warns

@@ -14,6 +14,7 @@ from p2o_ext.targets.profile import find_profile
 from p2o_ext.targets.target import Target
 
 _EXACT_IN_FLOAT32 = 2**24
+_WINOGRAD_CHANNELS = 8
 
 
 def cautions(graph: ir.Graph, target: Target) -> Iterator[str]:
@@ -43,6 +44,11 @@ def cautions(graph: ir.Graph, target: Target) -> Iterator[str]:
         yield (
             f"{name} computes in 32 bits: float64 is rounded to float32, and integers past 2^24 "
             "may be."
+        )
+    if touched("inexact_winograd", _suits_winograd):
+        yield (
+            f"By default {name}'s convolutions are off by up to 0.2%, which can change a "
+            "detector's boxes. Setting its hint WINOGRAD_MEMORY_LEVEL to 0 mends that."
         )
     if ops := touched("nan_blind", _reads_floats):
         yield f"If the data hold NaN or infinities, {name} may differ from Paddle in ONNX {ops}."
@@ -88,6 +94,16 @@ def _may_reduce_nothing(node: ir.Node) -> bool:
     axes = given.elements() if given else node.attributes.get_ints("axes")
     sizes = [dims[int(axis) % len(dims)] for axis in axes] if axes and dims else dims
     return not all(isinstance(size, int) and size > 0 for size in sizes)
+
+
+def _suits_winograd(node: ir.Node) -> bool:
+    """A dense filter of some width, which moves one pixel at a time."""
+    if node.op_type != "Conv" or node.attributes.get_int("group", 1) != 1:
+        return False
+    kernel = _operands(node)[1]
+    sizes = fixed(kernel.dims) if kernel else None
+    is_wide = sizes and min(sizes[:2]) >= _WINOGRAD_CHANNELS and min(sizes[2:]) > 1
+    return bool(is_wide) and set(node.attributes.get_ints("strides", [1])) == {1}
 
 
 def _reads_floats(node: ir.Node) -> bool:

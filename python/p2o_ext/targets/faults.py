@@ -42,6 +42,7 @@ FAULTS = {
     # No graph avoids these, or only at a high price, so cautions.py warns of them.
     "narrow_numbers": "It computes in 32 bits, and takes some integers through float32.",
     "half_precision": "It computes in float16.",
+    "inexact_winograd": "By default, its fast convolutions keep only three digits.",
     "nan_blind": "The op does not treat NaN or infinities as IEEE 754 says.",
     "empty_blind": "The op fails or errs on a tensor that is empty at run time.",
     "empty_reduction": "A reduction over an empty axis fails, or is empty itself.",

@@ -131,6 +131,7 @@ FORMS = {
     "unknown_volume": Form(
         "unknown sizes in 3-D", lambda n: n[0].rank == 5 and fixed((n[0].dims or ())[2:]) is None
     ),
+    "unknown_filter": Form("a filter of unknown size", lambda n: fixed(n[1].dims) is None),
     "unknown_state": Form(
         "a first state of unknown size",
         lambda n: any(x and fixed(x.dims) is None and not is_zeros(x) for x in n.inputs[5:]),

@@ -47,6 +47,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "AveragePool": layers.pool_of_padded,
     "BatchNormalization": layers.batch_norm,
     "Ceil": lambda g, n: g.build.mul(g.op("Floor", g.build.mul(n[0], -1)), -1),
+    "Conv": layers.pointwise_by_product,
     "ConvTranspose": layers.plain_deconvolution,
     "Equal": arithmetic.equal,
     "Expand": _to_fixed_shape(Builder.expand),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,6 +61,19 @@ def pad_of_image(g: Emitter, node: Request) -> Value:
     else:
         flat = replace(node, attributes={**node.attributes, "pads": fewer})
     return g.build.unsqueeze(g.emit(flat.with_input(0, image))[0], [2])
+
+
+def pointwise_by_product(g: Emitter, node: Request) -> Value:
+    """For filters that the model computes, as SOLOv2 does one for each object."""
+    b, x, kernel, settings = g.build, node[0], node[1], node.attributes
+    steps = {settings.get("group", 1), *settings.get("strides", ()), *(kernel.dims or ())[2:]}
+    if fixed(kernel.dims) or steps != {1} or any(settings.get("pads", ())) or node.optional(2):
+        raise Unsupported("it is no plain 1x1 convolution")
+    images, channels, *sides = sizes_of(g, x)
+    filters = b.size(kernel, 0)
+    columns = b.reshape(x, [images, channels, reduce(b.mul, sides)])
+    product = g.op("MatMul", b.reshape(kernel, [1, filters, channels]), columns)
+    return b.reshape(product, [images, filters, *sides])
 
 
 def _with_gaps(g: Emitter, kernel: Value, dilations: Sequence[int]) -> Value:

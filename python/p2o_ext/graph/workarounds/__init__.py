@@ -39,7 +39,7 @@ for _fault, _op_types, _workaround in (
     ("column_vectors", "Concat", indexing.concat_of_rows),
     ("shared_constants", "Concat MatMul Pad", layers.own_constants),
     ("grid_edges", "GridSample", layers.grid_made_plain),
-    ("merged_pads", "AveragePool MaxPool", layers.pool_apart_from_pad),
+    ("merged_pads", "AveragePool Gather MaxPool", layers.apart_from_pad),
     ("index_matrix", "Gather", indexing.gather_by_list),
     ("merged_gathers", "Gather", indexing.gather_from_own_table),
     ("saturating_cast", "Cast", arithmetic.wrapped),

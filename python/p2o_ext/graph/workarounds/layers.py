@@ -20,11 +20,11 @@ def pad_with_mode(g: Emitter, node: Request) -> list[Value]:
     return g.emit(replace(node, attributes={"mode": "constant", **node.attributes}))
 
 
-def pool_apart_from_pad(g: Emitter, node: Request) -> list[Value] | None:
+def apart_from_pad(g: Emitter, node: Request) -> list[Value] | None:
     maker = node[0].producer()
     while maker and maker.op_type in ("Reshape", "Squeeze", "Unsqueeze") and maker.inputs[0]:
         maker = maker.inputs[0].producer()
-    if not maker or maker.op_type != "Pad":
+    if not maker or maker.op_type != "Pad" or not node[0].element.is_floating_point():
         return None
     return g.emit(node.with_input(0, g.build.maximum(node[0], float(np.finfo(np.float16).min))))
 

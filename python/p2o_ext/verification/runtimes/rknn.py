@@ -28,7 +28,9 @@ def load(model: Path, inputs: list[str], outputs: list[str]) -> Run:
 
     def run(feed: dict[str, NDArray[Any]]) -> list[NDArray[Any]]:
         arrays = [np.atleast_1d(feed[name]) for name in inputs]
-        results = toolkit.inference(arrays, ["nchw"] * len(inputs))
+        # The simulator's preparation of an image fails on a 0-D input.
+        as_given = [int(feed[name].ndim == 0) for name in inputs]
+        results = toolkit.inference(arrays, ["nchw"] * len(inputs), inputs_pass_through=as_given)
         if results is None or len(results) != len(outputs):
             raise RuntimeError("the simulator did not give every output")
         return list(results)
