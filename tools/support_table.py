@@ -35,9 +35,9 @@ says what blocks one model.
 ## By runtime
 
 How many of each op's tests ran in the runtime's own package, when exported for that
-[target](targets.md) at opset 17. The others are refused at export. The tests seek out unusual
-forms, and `p2o-ext inspect MODEL` answers for a model. Random ops, tensor arrays and the ops
-that only Paddle 2 has are left out.
+[target](targets.md) at opset 17. The others are refused at export or, in RKNN, may
+fail in its toolkit. The tests seek out unusual forms, and `p2o-ext inspect MODEL` answers for a
+model. Random ops, tensor arrays and the ops that only Paddle 2 has are left out.
 
 | Paddle op | {runtimes} |
 |---|{rule}

@@ -228,3 +228,26 @@ def test_verify_reads_a_padded_file(op_case, rng):
     case = op_case(lambda x: paddle.masked_select(x, x > 0), [x])
 
     assert p2o_ext.verify(case.folder, case.export(static_shapes=True).path, {"x0": x}).ok
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_sampling_where_the_image_and_the_grid_are_padded(op_case, rng, align_corners):
+    def graph(x, grid, keep):
+        kept = paddle.nonzero(keep > 0)[:, 0]
+        image, points = paddle.gather(x, kept, 3), paddle.gather(grid, kept, 1)
+        return F.grid_sample(image, points, align_corners=align_corners).transpose([2, 0, 1, 3])
+
+    given = [normal(rng, 2, 3, 4, 6), uniform(rng, -1.5, 1.5, 2, 6, 5, 2)]
+    feeds = [[*given, np.float32(keep)] for keep in ([1, 0, 1, 1, 0, 1], [1] * 6, [0] * 5 + [1])]
+
+    check(op_case(graph, feeds[0]), *feeds)
+
+
+def test_a_convolution_by_a_padded_number_of_filters(op_case, rng):
+    def graph(x, filters, keep):
+        return F.conv2d(x, paddle.gather(filters, paddle.nonzero(keep > 0)[:, 0]))[0]
+
+    given = [normal(rng, 1, 3, 4, 5), normal(rng, 4, 3, 1, 1)]
+    feeds = [[*given, np.float32(keep)] for keep in ([1, 0, 0, 1], [1] * 4)]
+
+    check(op_case(graph, feeds[0]), *feeds)

@@ -3,9 +3,14 @@
 import importlib.util
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import paddle
 import pytest
+
+import p2o_ext
+from detection_data import pooling_feed
 
 PACKAGES = {
     "mnn": "MNN",
@@ -34,3 +39,22 @@ def test_the_sample_is_right_or_refused(tmp_path, target):
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert int(done.stdout.partition(" right")[0].rpartition(" ")[2]) >= 25
+
+
+@pytest.mark.parametrize("target", ["mnn", "openvino"])
+def test_roi_align_in_a_branch(op_case, rng, target):
+    if not importlib.util.find_spec(PACKAGES[target]):
+        pytest.skip(f"{PACKAGES[target]} is not installed")
+
+    def graph(x, rois, counts):
+        pooled = partial(paddle.vision.ops.roi_align, x, rois, counts, 2, sampling_ratio=2)
+        return paddle.static.nn.cond(x.sum() > -1e6, pooled, lambda: -pooled())
+
+    feed = pooling_feed(rng, 8, [5], 9, 9)
+    exported = op_case(graph, feed).export(17, target=target)
+
+    names = [tensor.name for tensor in exported.result.inputs]
+    result = p2o_ext.verify(
+        exported.case.folder, exported.path, dict(zip(names, feed, strict=True))
+    )
+    assert (result.verdict, target in result.runtime.lower()) == ("matches", True)

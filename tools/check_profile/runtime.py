@@ -1,6 +1,7 @@
 """A runtime in a process of its own, which is replaced when it crashes or hangs."""
 
 import json
+import os
 import subprocess
 import tempfile
 import threading
@@ -9,6 +10,8 @@ from pathlib import Path
 import p2o_ext
 
 ADAPTERS = Path(p2o_ext.__file__).parent / "verification" / "runtimes"
+#: With glibc, a runtime that reads what it never wrote is then wrong every time.
+_SPOIL_NEW_MEMORY = {"MALLOC_PERTURB_": "190"}
 
 
 class RuntimeProcess:
@@ -23,7 +26,9 @@ class RuntimeProcess:
         self._log.seek(0)
         self._log.truncate()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
-        self._child = self._child or subprocess.Popen(self._command, text=True, **pipes)
+        self._child = self._child or subprocess.Popen(
+            self._command, env=os.environ | _SPOIL_NEW_MEMORY, text=True, **pipes
+        )
         watchdog = threading.Timer(self._seconds, self._child.kill)
         watchdog.start()
         try:

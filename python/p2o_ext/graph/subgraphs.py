@@ -51,7 +51,7 @@ def emit_if(emitter: Emitter, condition: Value, then: Branch, otherwise: Branch)
         _require_same_dtype(first, second, "its branches return")
         outputs.append(_new_value(emitter, first, common(first.dims, second.dims)))
     _add(emitter, "If", [condition], graphs, outputs)
-    return outputs
+    return _tied(emitter, outputs) if emitter.has_fault("lost_branch_results") else outputs
 
 
 def emit_loop(

@@ -19,6 +19,7 @@ FAULTS = {
     "empty_sequence_state": "A recurrent layer zeroes the state of a sequence of length 0.",
     "empty_constants": "It reads an empty initializer as a scalar.",
     "unused_loop_results": "It fails or errs if one of a Loop's results is not used.",
+    "lost_branch_results": "On the first run, a Concat of the results of several Ifs can lose one.",
     "overwritten_loop_inputs": "A Loop writes over its first values, which others may still read.",
     "float64_broadcast": "It broadcasts float64 tensors wrongly.",
     "unused_inputs": "It fails if no node reads one of the model's inputs.",

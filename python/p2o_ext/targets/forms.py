@@ -96,6 +96,14 @@ def _pads_first_axis(node: Request) -> bool:
     return any((node.integers("pads", 1) or [1])[:: max(node[0].rank, 1)])
 
 
+def _has_five_axes(node: Request) -> bool:
+    """A batch of 1 does not count on the way by which attention parts queries, keys and values."""
+    is_on_the_way = node.op_type in ("Reshape", "Transpose") or (
+        node.op_type == "Slice" and node.integers("axes", 3) == [0]
+    )
+    return any(x.rank - (is_on_the_way and 1 in (x.dims or ())[:2]) > 4 for x in _variables(node))
+
+
 def _may_have_whole_exponent(node: Request) -> bool:
     """A square aside. Only a whole exponent gives a number for a negative base."""
     exponent = node[1].known
@@ -140,7 +148,7 @@ FORMS = {
         "constant bools",
         lambda n: any(x and x.is_constant and x.element == DataType.BOOL for x in n.inputs),
     ),
-    "five_axes": Form("five axes or more", lambda n: any(x.rank > 4 for x in _variables(n))),
+    "five_axes": Form("five axes or more", _has_five_axes),
     "final_state": Form("its last state as a result", lambda n: len(n.outputs) > 1),
     "padded_batch": Form("padding of the first axis", _pads_first_axis),
     "strided": Form("a step", lambda n: set(_steps(n)) != {1}),

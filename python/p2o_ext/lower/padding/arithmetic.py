@@ -13,6 +13,7 @@ from onnx_ir import DataType
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.data_shapes import no_padded_form
 from p2o_ext.graph.request import Request
+from p2o_ext.graph.respellings.layers import pointwise_by_product
 from p2o_ext.graph.value import Value
 from p2o_ext.lower.padding.axes import Padding, counts, data
 
@@ -135,6 +136,29 @@ def _matrix_product(p: Padding, node: Request) -> Value:
     return p.on_back_axes(p.g.op("MatMul", left, right), batch | {-2: rows, -1: columns})
 
 
+def _convolution(p: Padding, node: Request) -> Value:
+    """By a padded number of filters. A padded batch is rows.py's."""
+    require(node, set(counts(node[1])) == {0})
+    return pointwise_by_product(p.g, node)
+
+
+def _grid_sample(p: Padding, node: Request) -> Value:
+    """A padded image lies in a corner of its tensor, so the grid shrinks into that corner."""
+    b, images = p.b, p.joint([p.axes(node[i])[0] for i in (0, 1)])
+    x, grid = (p.resized(p.masked(node[i], 0), 0, images.size) for i in (0, 1))
+    if set(counts(node[0])) - {0}:
+        require(node, node.attributes.get("padding_mode", "zeros") == "zeros")
+        require(node, 1 not in counts(node[0]) and node.attributes.get("mode") != "nearest")
+        sides, margin = p.axes(node[0])[:1:-1], int(node.attributes.get("align_corners", 0))
+        real, whole = (
+            b.cast(b.sub(b.concat(sizes, 0), margin), grid.element)
+            for sizes in ([side.length for side in sides], [side.size for side in sides])
+        )
+        grid = b.sub(b.mul(b.add(grid, 1), b.div(real, b.maximum(whole, 1))), 1)
+    points = {axis + 1: count for axis, count in counts(node[1]).items() if axis > 0}
+    return p.wrap(on_tensors(p, node, x, grid)[0], {0: images.count, **points})
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(
         """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor
@@ -149,7 +173,9 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("ArgMax", "ArgMin"), _position_of_extreme),
     **{f"Reduce{kind}": _reduction for kind in "L1 L2 LogSumExp Max Mean Min Prod Sum".split()},
     "BatchNormalization": _apart_from(lambda node: [1]),
+    "Conv": _convolution,
     "CumSum": _cumulative_sum,
+    "GridSample": _grid_sample,
     "LayerNormalization": _apart_from(lambda node: range(node.axis(-1), node[0].rank)),
     "MatMul": _matrix_product,
     "TopK": _top_k,
