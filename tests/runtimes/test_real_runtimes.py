@@ -41,20 +41,27 @@ def test_the_sample_is_right_or_refused(tmp_path, target):
     assert int(done.stdout.partition(" right")[0].rpartition(" ")[2]) >= 25
 
 
+def roi_align(x, rois, counts):
+    return paddle.vision.ops.roi_align(x, rois, counts, 2, sampling_ratio=2)
+
+
+def truncated_column(x, rois, counts):
+    return paddle.concat([counts, rois[:, 1].astype("int32")])
+
+
+@pytest.mark.parametrize("body", [roi_align, truncated_column])
 @pytest.mark.parametrize("target", ["mnn", "openvino"])
-def test_roi_align_in_a_branch(op_case, rng, target):
+def test_in_a_branch(op_case, rng, target, body):
     if not importlib.util.find_spec(PACKAGES[target]):
         pytest.skip(f"{PACKAGES[target]} is not installed")
 
     def graph(x, rois, counts):
-        pooled = partial(paddle.vision.ops.roi_align, x, rois, counts, 2, sampling_ratio=2)
-        return paddle.static.nn.cond(x.sum() > -1e6, pooled, lambda: -pooled())
+        taken = partial(body, x, rois.abs(), counts)
+        return paddle.static.nn.cond(x.sum() > -1e6, taken, lambda: taken() * 2)
 
     feed = pooling_feed(rng, 8, [5], 9, 9)
     exported = op_case(graph, feed).export(17, target=target)
 
-    names = [tensor.name for tensor in exported.result.inputs]
-    result = p2o_ext.verify(
-        exported.case.folder, exported.path, dict(zip(names, feed, strict=True))
-    )
+    named = {tensor.name: x for tensor, x in zip(exported.result.inputs, feed, strict=True)}
+    result = p2o_ext.verify(exported.case.folder, exported.path, named)
     assert (result.verdict, target in result.runtime.lower()) == ("matches", True)

@@ -28,6 +28,7 @@ FAULTS = {
     "omitted_results": "It crashes if the op's optional results are left out.",
     "given_zero_state": "A recurrent layer fails on a first state whose size is not fixed.",
     "unbroadcast_choice": "Inside an If or a Loop, Where does not broadcast what it chooses.",
+    "untyped_captures": "An If or a Loop takes outer values for integers, and drops their Casts.",
     "listed_iteration": "A Loop's iteration number has shape [1].",
     "far_slice_start": "Slice does not clamp a start that lies before its axis.",
     "integers_as_floats": "It keeps integers as floats, so neither Cast nor Div truncates.",

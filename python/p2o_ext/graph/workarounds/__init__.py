@@ -42,6 +42,7 @@ for _fault, _op_types, _workaround in (
     ("merged_pads", "AveragePool Gather MaxPool", layers.apart_from_pad),
     ("index_matrix", "Gather", indexing.gather_by_list),
     ("merged_gathers", "Gather", indexing.gather_from_own_table),
+    ("untyped_captures", "Cast", arithmetic.cast_from_declared_float),
     ("saturating_cast", "Cast", arithmetic.wrapped),
     ("no_final_state", "GRU", layers.state_from_sequence),
     ("given_zero_state", "GRU LSTM RNN", layers.without_zero_state),

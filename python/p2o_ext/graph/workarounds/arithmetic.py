@@ -9,7 +9,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
-from onnx_ir import DataType
+from onnx_ir import AttrInt64, DataType
 
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.request import Request
@@ -108,6 +108,16 @@ def choice_of_one_shape(g: Emitter, node: Request) -> list[Value] | None:
         for i in (1, 2)
     )
     return [b.where(node[0], then, otherwise)]
+
+
+def cast_from_declared_float(g: Emitter, node: Request) -> list[Value] | None:
+    x = node[0]
+    is_truncation = x.element.is_floating_point() and node.outputs[0].element.is_integer()
+    if not (node.is_in_subgraph and is_truncation) or x.known is not None:
+        return None
+    declared = Value(x.element, x.dims)
+    g.add_node("Cast", [x], [AttrInt64("to", x.element.value)], [declared])
+    return g.emit(node.with_input(0, declared))
 
 
 def truncated(g: Emitter, node: Request) -> Sequence[Value] | None:
