@@ -130,6 +130,10 @@ P2O_FORMULA(Gelu, Activation,
             Signature({"gelu"}, {"x"}, {"out"}, "the exact form needs opset 9, and not float64")
                 .InFloat32()) {
   const bool by_tanh = Attr<bool>("approximate");
+  if (!by_tanh && g.HasFault("tanh_gelu")) {
+    const Value half = x_ * 0.5;
+    return half + half * g.Op("Erf", {x_ * std::sqrt(0.5)});
+  }
   if (HasKernel("Gelu")) return g.Op("Gelu", {x_}, {{"approximate", by_tanh ? "tanh" : "none"}});
   if (by_tanh) {
     const Value cube = g.Op("Pow", {x_, g.Scalar(x_.dtype(), 3)});

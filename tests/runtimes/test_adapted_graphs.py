@@ -120,3 +120,36 @@ def test_mnns_inexact_convolutions_are_warned_of(op_case, rng, stride, warns):
     exported = op_case(lambda x, w: F.conv2d(x, w, stride=stride), feed).export(17, target="mnn")
 
     assert any("WINOGRAD" in warning for warning in exported.result.warnings) == warns
+
+
+@pytest.mark.parametrize("direction", ["forward", "bidirect"])
+@pytest.mark.parametrize("kind", [paddle.nn.LSTM, paddle.nn.GRU, paddle.nn.SimpleRNN])
+def test_sequence_lengths_are_not_left_to_openvino(op_case, rng, kind, direction):
+    def graph(x, lengths, first):
+        state = (first, -first) if kind is paddle.nn.LSTM else first
+        return paddle.utils.flatten(kind(3, 4, 2, direction)(x, state, lengths))
+
+    states = 2 if direction == "forward" else 4
+    feeds = [
+        [
+            normal(rng, len(lengths), max(lengths), 3),
+            np.int64(lengths),
+            normal(rng, states, len(lengths), 4),
+        ]
+        for lengths in ([6, 3, 1], [2, 4])
+    ]
+    case = op_case(graph, feeds[0], dynamic={0: [0, 1], 1: [0], 2: [1]})
+
+    exported = case.export(17, target="openvino")
+
+    exported.assert_matches_paddle(*feeds)
+    layers = [n for n in exported.model.graph.node if n.op_type in ("GRU", "LSTM", "RNN")]
+    assert layers and not any(layer.input[4] for layer in layers)
+
+
+def test_mnn_gets_products_of_equal_batches(op_case, rng):
+    feeds = [[normal(rng, n, 4, 5, 3), normal(rng, 1, 4, 3, 2)] for n in (1, 3)]
+    exported = op_case(paddle.matmul, feeds[0], dynamic={0: [0]}).export(17, target="mnn")
+
+    exported.assert_matches_paddle(*feeds)
+    assert exported.onnx_ops["Expand"] == 1

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from p2o_ext._core import Unsupported
 from p2o_ext.graph.data_shapes import no_padded_form
-from p2o_ext.graph.sizes import Size, common
+from p2o_ext.graph.sizes import Size, common, fixed
 from p2o_ext.graph.value import Value
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def emit_if(emitter: Emitter, condition: Value, then: Branch, otherwise: Branch)
         _require_same_dtype(first, second, "its branches return")
         outputs.append(_new_value(emitter, first, common(first.dims, second.dims)))
     _add(emitter, "If", [condition], graphs, outputs)
-    return _tied(emitter, outputs) if emitter.has_fault("lost_branch_results") else outputs
+    return [_secured(emitter, output) for output in outputs]
 
 
 def emit_loop(
@@ -106,7 +106,20 @@ def emit_loop(
         if emitter.has_fault("overwritten_loop_inputs"):
             entering = _tied(emitter, entering)
         _add(emitter, "Loop", [trips, start, *entering], {"body": graph}, outputs)
+        outputs = [_secured(emitter, output) for output in outputs]
         return _tied(emitter, outputs) if emitter.has_fault("unused_loop_results") else outputs
+
+
+def _secured(emitter: Emitter, result: Value) -> Value:
+    """A copy by an op whose shape is an operand, so that the runtime plans no further ahead."""
+    if not emitter.has_fault("lost_results") or not result.dims or fixed(result.dims):
+        return result
+    shape, opaque = (Value(ir.DataType.INT64, (result.rank,)) for _ in range(2))
+    copy = _new_value(emitter, result, result.dims)
+    emitter.add_node("Shape", [result], [], [shape])
+    emitter.add_node("Abs", [shape], [], [opaque])
+    emitter.add_node("Expand", [result, opaque], [], [copy])
+    return copy
 
 
 def _tied(emitter: Emitter, results: Sequence[Value]) -> list[Value]:

@@ -169,6 +169,9 @@ FORMS = {
     "backward": Form("a negative step", lambda n: min(_steps(n)) < 0),
     "fractional_scales": Form("a fractional scale", _scales_unevenly),
     "lengths": Form("sequence lengths", lambda n: n.optional(4)),
+    "lengths_of_unknown_steps": Form(
+        "sequence lengths and unknown sizes", lambda n: n.optional(4) and not fixed(n[0].dims)
+    ),
     "steps_as_batch": Form(
         "steps of unknown number on an input's first axis", _steps_along_first_axis
     ),

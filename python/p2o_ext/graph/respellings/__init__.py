@@ -12,7 +12,7 @@ from onnx_ir import DataType
 from p2o_ext._core import Builder
 from p2o_ext.graph.operands import known
 from p2o_ext.graph.request import Request
-from p2o_ext.graph.respellings import arithmetic, indexing, layers
+from p2o_ext.graph.respellings import arithmetic, indexing, layers, recurrent
 from p2o_ext.graph.sizes import fixed
 from p2o_ext.graph.value import Value
 
@@ -58,8 +58,10 @@ RESPELLINGS: dict[str, Respelling] = {
     "GlobalAveragePool": layers.global_pool,
     "GlobalMaxPool": layers.global_pool,
     "GreaterOrEqual": arithmetic.or_equal,
+    "GRU": recurrent.without_lengths,
     "IsNaN": lambda g, n: g.op("Not", g.build.equal(n[0], n[0])),
     "LessOrEqual": arithmetic.or_equal,
+    "LSTM": recurrent.without_lengths,
     "MatMul": arithmetic.integer_product,
     "MaxPool": layers.pool_of_padded,
     "Neg": lambda g, n: g.build.mul(n[0], -1),
@@ -74,6 +76,7 @@ RESPELLINGS: dict[str, Respelling] = {
     "ReduceMean": arithmetic.mean,
     "ReduceMin": arithmetic.axis_by_axis,
     "ReduceSum": arithmetic.empty_sum,
+    "RNN": recurrent.without_lengths,
     "Round": lambda g, n: g.build.round(n[0]),
     "ScatterElements": indexing.scatter_into_longer,
     "Sign": arithmetic.sign,

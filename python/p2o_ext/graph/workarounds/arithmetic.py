@@ -48,6 +48,21 @@ def float64_at_one_shape(g: Emitter, node: Request) -> Sequence[Value] | None:
     return g.emit(replace(node, inputs=[expanded(x) if x and x.rank else x for x in node.inputs]))
 
 
+def product_of_equal_batches(g: Emitter, node: Request) -> list[Value] | None:
+    """For a batch of 1 against one of unknown size."""
+    b, rank = g.build, node.outputs[0].rank
+    if min(node[0].rank, node[1].rank) < 3:
+        return None
+    pair = [b.unsqueeze(node[i], range(rank - node[i].rank)) for i in (0, 1)]
+    operands = []
+    for own, other in (pair, pair[::-1]):
+        dims = list(zip(own.dims or (), other.dims or (), strict=True))[:-2]
+        grows = [ours == 1 and not isinstance(theirs, int) for ours, theirs in dims]
+        sizes = [b.size(other, axis) if grown else 1 for axis, grown in enumerate(grows)]
+        operands.append(b.expand(own, [*sizes, 1, 1]) if any(grows) else own)
+    return None if operands == pair else g.emit(replace(node, inputs=operands))
+
+
 def float64_unfused(g: Emitter, node: Request) -> list[Value] | None:
     b = g.build
     if node[0].element != DataType.DOUBLE:
