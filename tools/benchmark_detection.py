@@ -1,10 +1,10 @@
 """Measure the detection ops in onnxruntime, on one thread.
 
-    python tools/benchmark_detection.py share ZOO    # their share of whole detectors' time
-    python tools/benchmark_detection.py static ZOO   # static shapes against the ordinary export
-    python tools/benchmark_detection.py memory       # NMS over 80 classes and 25,000 boxes
+    python tools/benchmark_detection.py share MODEL...    # their share of a detector's time
+    python tools/benchmark_detection.py static MODEL...   # static shapes against the usual export
+    python tools/benchmark_detection.py memory            # NMS over 80 classes and 25,000 boxes
 
-ZOO holds a folder for each detector, with the saved model, inputs.npz and expected.npz.
+A MODEL is a folder with a saved detector, inputs.npz and expected.npz.
 """
 
 from __future__ import annotations
@@ -29,12 +29,11 @@ import onnxruntime as ort
 
 import p2o_ext
 
-DETECTORS = ("ppyolo_r50vd_dcn.pir", "faster_rcnn_fpn_dcn.pir", "ppyoloe_plus_s.pir")
 #: A column of the report -> what the names of its ONNX nodes contain.
 GROUPS = {"NMS": "_nms", "proposals": "_proposals", "roi_align": "roi_align"}
 EXPORTS: dict[str, dict[str, Any]] = {
     "opset 11": {"opset": 11},
-    "opset 19": {"opset": 19},
+    "opset 19": {"opset": 19, "target": "onnxruntime"},
 }
 RUNS = 7
 
@@ -118,35 +117,38 @@ def cpu_milliseconds(run: Callable[[], object]) -> float:
     return 1000 * (time.process_time() - start)
 
 
-def report_shares(zoo: Path, models: list[str], scratch: Path) -> None:
+def report_shares(models: list[Path], scratch: Path) -> None:
     print(f"| Model | Export | ms | {' | '.join(GROUPS)} | Together |\n{'|---' * 7}|")
-    for name in models:
-        feed = dict(np.load(zoo / name / "inputs.npz"))
-        expected = np.load(zoo / name / "expected.npz")["out0"]
+    for folder in models:
+        feed = dict(np.load(folder / "inputs.npz"))
+        expected = np.load(folder / "expected.npz")["out0"]
         for title, options in EXPORTS.items():
-            result = p2o_ext.export(zoo / name, save_file=scratch / "model.onnx", **options)
+            result = p2o_ext.export(folder, save_file=scratch / "model.onnx", **options)
             model = onnx.load(result.path)
             whole = partial(open_session(model).run, None, feed)
-            require_same_scores(whole()[0], expected, name)
+            require_same_scores(whole()[0], expected, folder.name)
             runs = [whole, *(part_of(model, feed, mark) for mark in GROUPS.values())]
             total, *parts = np.min([list(map(cpu_milliseconds, runs)) for _ in range(RUNS)], axis=0)
             cells = " | ".join(f"{part / total:.0%}" for part in [*parts, sum(parts)])
-            print(f"| {name} | {title} | {total:.0f} | {cells} |", flush=True)
+            print(f"| {folder.name} | {title} | {total:.0f} | {cells} |", flush=True)
 
 
-def report_static(zoo: Path, models: list[str], scratch: Path) -> None:
+def report_static(models: list[Path], scratch: Path) -> None:
     print(f"| Model | Ordinary, ms | Static, ms | Ratio |\n{'|---' * 4}|")
-    for name in models:
-        feed, runs = dict(np.load(zoo / name / "inputs.npz")), []
-        expected = np.load(zoo / name / "expected.npz")["out0"]
+    for folder in models:
+        feed, runs = dict(np.load(folder / "inputs.npz")), []
+        expected = np.load(folder / "expected.npz")["out0"]
         fixed = {"input_shapes": {key: array.shape for key, array in feed.items()}}
         for is_static in (False, True):
             file = scratch / "model.onnx"
-            p2o_ext.export(zoo / name, 17, save_file=file, static_shapes=is_static, **fixed)
+            p2o_ext.export(folder, 17, save_file=file, static_shapes=is_static, **fixed)
             runs.append(partial(open_session(onnx.load(file)).run, None, feed))
-            require_same_scores(runs[-1]()[0][: len(expected)], expected, name)
+            require_same_scores(runs[-1]()[0][: len(expected)], expected, folder.name)
         ordinary, static = np.min([list(map(cpu_milliseconds, runs)) for _ in range(RUNS)], axis=0)
-        print(f"| {name} | {ordinary:.0f} | {static:.0f} | {static / ordinary:.2f} |", flush=True)
+        print(
+            f"| {folder.name} | {ordinary:.0f} | {static:.0f} | {static / ordinary:.2f} |",
+            flush=True,
+        )
 
 
 def crowded_scene(classes: int, boxes: int, filled: int | None) -> dict[str, Any]:
@@ -207,8 +209,7 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     reports = {"share": report_shares, "static": report_static}
     for command in map(commands.add_parser, reports):
-        command.add_argument("zoo", type=Path)
-        command.add_argument("--models", nargs="+", default=list(DETECTORS))
+        command.add_argument("models", type=Path, nargs="+")
     memory = commands.add_parser("memory")
     memory.add_argument("--classes", type=int, default=80)
     memory.add_argument("--boxes", type=int, default=25_000)
@@ -216,7 +217,7 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if given.command in reports:
-            reports[given.command](given.zoo, given.models, Path(scratch))
+            reports[given.command](given.models, Path(scratch))
         else:
             report_memory(given.classes, given.boxes, given.check, Path(scratch))
 

@@ -1,9 +1,9 @@
 """Time whole models with and without `fuse`, and print the tables of docs/performance.md.
 
-    python -m tools.benchmark_zoo CHECK.py MODEL... [--rivals] [--low-opset 11] [--paddle]
+    python -m tools.benchmark_zoo MODEL... [--rivals] [--low-opset 11] [--paddle]
 
-A MODEL is a folder with a saved model and inputs.npz. CHECK.py is the conformance checker, which
-judges each file before it is timed. Exits with 1 if a result is wrong or a bar is missed.
+A MODEL is a folder with a saved model, inputs.npz and expected.npz. Each file is judged before it
+is timed. Exits with 1 if a result is wrong or a bar is missed.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import json
 import logging
 import multiprocessing
 import os
-import runpy
 import statistics
 import sys
 import tempfile
@@ -32,6 +31,7 @@ import onnx
 import onnxslim
 import paddle2onnx
 from tools.benchmark_graphs import measure
+from tools.judging import add_checker_flag, judge
 
 import p2o_ext
 
@@ -47,7 +47,6 @@ Row = dict[str, Any]
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("checker")
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--opset", type=int, default=19)
     parser.add_argument("--rounds", type=int, default=10, help="turns of each file")
@@ -55,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rivals", action="store_true", help="stock paddle2onnx, and onnxslim")
     parser.add_argument("--paddle", action="store_true", help="Paddle Inference with oneDNN")
     parser.add_argument("--openvino", action="store_true", help="both files in OpenVINO")
+    add_checker_flag(parser)
     return parser.parse_args()
 
 
@@ -124,9 +124,7 @@ def in_other_runtime(files: dict[str, Path], model: Path, rounds: int, runtime: 
     return {name: ratio for name, ratio in ratios(runs, model, rounds).items() if name != PLAIN}
 
 
-def measure_model(
-    model: Path, folder: Path, check: dict[str, Any], args: argparse.Namespace
-) -> Row:
+def measure_model(model: Path, folder: Path, args: argparse.Namespace) -> Row:
     opsets = {PLAIN: args.opset, FUSED: args.opset}
     opsets |= {f"opset {args.low_opset}": args.low_opset} if args.low_opset else {}
     files = {name: folder / f"{name}.onnx" for name in opsets}
@@ -140,12 +138,9 @@ def measure_model(
                 apart(partial(slim, source, files[name]))
     row: Row = {"export": seconds[FUSED] / seconds[PLAIN]}
     for name, file in list(files.items()):
-        try:
-            if name != PLAIN:
-                check["check_file"](file, model, opsets.get(name, args.opset))
-        except Exception as error:
-            print(f"{model.name}, {name}: {error!r:.300}", file=sys.stderr)
-            row[name] = "wrong" if isinstance(error, check["Mismatch"]) else "unusable"
+        opset = opsets.get(name, args.opset)
+        if name != PLAIN and (verdict := judge(args.checker, file, model, opset)) != "correct":
+            row[name] = verdict
             del files[name]
     counts = {name: node_count(onnx.load(file).graph) for name, file in files.items()}
     row["nodes"] = counts.get(FUSED)
@@ -171,7 +166,6 @@ def faults(model: Path, row: Row, low_opset: int | None) -> list[str]:
 def main() -> int:
     args = parse_arguments()
     logging.getLogger("p2o_ext").setLevel(logging.ERROR)
-    check = runpy.run_path(args.checker)
     columns = [PLAIN, AGAIN, FUSED, *[f"opset {args.low_opset}"] * bool(args.low_opset)]
     columns += [*RIVALS, "fused, to the best"] * args.rivals + ["Paddle"] * args.paddle
     columns += [f"OpenVINO, {PLAIN}", f"OpenVINO, {FUSED}"] * args.openvino
@@ -182,7 +176,7 @@ def main() -> int:
         export(args.models[0], Path(scratch, "warm-up.onnx"), args.opset, True)
     for model in args.models:
         with tempfile.TemporaryDirectory() as scratch:
-            row = measure_model(model, Path(scratch), check, args)
+            row = measure_model(model, Path(scratch), args)
         cells = (row.get(column, "") for column in columns)
         texts = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
         print(f"| {model.name} |", " | ".join(texts), "|", flush=True)

@@ -34,9 +34,7 @@ RETURN_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "65536"}
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", default=["*"], help="patterns, such as 'roi_align*'")
-    parser.add_argument(
-        "--zoo", type=Path, help="a folder for each whole model, with model.json and inputs.npz"
-    )
+    parser.add_argument("--zoo", type=Path, help="a folder with dbpp, ppyolo and centernet")
     parser.add_argument("--runs", type=int, default=3, help="processes that time each case")
     parser.add_argument("--rounds", type=int, default=10, help="turns of each model in a process")
     parser.add_argument("--measure", nargs="*", choices=MEASURES, default=MEASURES)

@@ -203,6 +203,11 @@ def _against_paddle2onnx(folder: Path, source: Path, command: str) -> Models:
     yield "Paddle", _record(folder, saved, feed)
 
 
+def _find(zoo: Path, name: str) -> Path:
+    """The folder `name`, or else one like `name_r50`."""
+    return next(zoo.glob(f"{name}_*/model.json"), zoo / name / "model.json").parent
+
+
 def all_cases(zoo: Path | None, stock: str) -> Iterator[Case]:
     for channels, size, groups in (512, 19, 1), (256, 40, 1), (128, 80, 1), (64, 128, 8):
         title = f"{channels} at {size}x{size}" + f", {groups} groups" * (groups > 1)
@@ -221,9 +226,9 @@ def all_cases(zoo: Path | None, stock: str) -> Iterator[Case]:
     build = partial(_roi_align, ratio=-1, opsets=(11,), bars={})
     yield Case("roi_align", "adaptive", "RoiAlign", build)
     if zoo:
-        build = partial(_against_opset_19, source=zoo / "dbpp_r50_dcn.pir", image_size=640)
+        build = partial(_against_opset_19, source=_find(zoo, "dbpp"), image_size=640)
         yield Case("model", "DB++", "opset 19", build)
-        build = partial(_against_opset_19, source=zoo / "ppyolo_r50vd_dcn.pir")
+        build = partial(_against_opset_19, source=_find(zoo, "ppyolo"))
         yield Case("model", "PP-YOLO", "opset 19", build)
-        build = partial(_against_paddle2onnx, source=zoo / "centernet_dla34_dcn.pir", command=stock)
+        build = partial(_against_paddle2onnx, source=_find(zoo, "centernet"), command=stock)
         yield Case("model", "CenterNet", "stock paddle2onnx", build)
