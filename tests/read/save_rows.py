@@ -41,6 +41,10 @@ def _parameter(name, array):
 def save_row(row, folder):
     rng = np.random.default_rng(zlib.crc32(row.id.encode()))
     feeds = [{f"x{i}": x.array(rng, turn) for i, x in enumerate(row.inputs)} for turn in (0, 1)]
+    if "_along_axis" in row.id and any(
+        x.dtype.kind == "i" and (x < 0).any() for feed in feeds for x in feed.values()
+    ):
+        raise ValueError("With a negative index, Paddle 2 reaches outside its operand.")
     main, startup = paddle.static.Program(), paddle.static.Program()
     executor, prefix = paddle.static.Executor(paddle.CPUPlace()), str(folder / "model")
     with paddle.static.program_guard(main, startup), paddle.utils.unique_name.guard():

@@ -20,8 +20,6 @@ from read.save_rows import all_rows, folder_name
 
 PYTHON = os.environ.get("PADDLE_2_PYTHON")
 ROWS = all_rows() if PYTHON else {}
-#: Forms on which Paddle 2 reads memory outside its operand.
-UNDEFINED = {"take_along_axis-negative_and_smaller_than_the_input"}
 pytestmark = pytest.mark.skipif(not PYTHON, reason="needs PADDLE_2_PYTHON")
 
 
@@ -45,7 +43,7 @@ def has_run(folder):
 @pytest.mark.parametrize("row_id", ROWS)
 def test_row(saved, tmp_path, row_id):
     row, folder = ROWS[row_id], saved / folder_name(row_id)
-    if not has_run(folder) or row_id in UNDEFINED:
+    if not has_run(folder):
         pytest.skip("Paddle 2 cannot build or run this form")
     lowest = p2o_ext.inspect(folder, 11).lowest_opset or 11
     path = p2o_ext.export(folder, max(lowest, 11), save_file=tmp_path / "model.onnx").path
