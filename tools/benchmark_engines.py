@@ -18,10 +18,11 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import numpy as np
 import onnx
 import paddle
+import tensorrt_rtx
 from tests import deformable_attention
 
 import p2o_ext
-from p2o_ext.verification.runtimes import tensorrt_rtx
+from p2o_ext.verification.runtimes.tensorrt import engine_builder
 
 LEVELS = [(50, 76), (25, 38), (13, 19), (7, 10)]
 #: The same ops are ruled out for both, so that only the tuning differs.
@@ -52,14 +53,11 @@ def build(model: Path, file: Path, options: dict) -> tuple[int, float]:
     """The file's nodes, and the CPU seconds of parsing and building it."""
     feed = dict(np.load(model / "inputs.npz"))
     shapes = {name: array.shape for name, array in feed.items()}
-    made = p2o_ext.export(model, 17, save_file=file, input_shapes=shapes, **options)
-    run = tensorrt_rtx.load(file, list(feed), [output.name for output in made.outputs])
-    seconds = []
-    for _ in range(2):  # Only the first run builds.
-        start = time.process_time()
-        run(feed)
-        seconds.append(time.process_time() - start)
-    return len(onnx.load(file).graph.node), seconds[0] - seconds[1]
+    p2o_ext.export(model, 17, save_file=file, input_shapes=shapes, **options)
+    start = time.process_time()
+    engine_builder(tensorrt_rtx, file, has_gpu=False, is_rtx=True)(feed)
+    seconds = time.process_time() - start
+    return len(onnx.load(file).graph.node), seconds
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ import argparse
 import gc
 import json
 import logging
+import math
 import multiprocessing
 import os
 import statistics
@@ -41,6 +42,7 @@ RIVALS = ("op by op, slimmed", "stock, slimmed")
 BARS = {"ppocrv4_rec_trained": 0.82, "ppocrv4_det_trained": 0.92, "deformable_detr": 0.88}
 #: At --low-opset, likewise.
 LOW_OPSET_BARS = {"deformable_detr": 1.0, "rtdetr_l": 1.0}
+SHORTEST_TURN = 0.04  # Seconds.
 
 Row = dict[str, Any]
 
@@ -100,19 +102,26 @@ def node_count(graph: onnx.GraphProto) -> int:
 def ratios(runs: dict[str, measure.Run], model: Path, rounds: int) -> Row:
     """The first one's milliseconds, and for the others the median of each round's ratio to it."""
     feed, times = dict(np.load(model / "inputs.npz")), np.empty((rounds + 1, len(runs)))
+    repeats = 1
     for turn in range(rounds + 1):
         for column, run in enumerate(runs.values()):
+            if repeats > 1:  # Or a small model would pay for what the last one left in the cache.
+                run(feed)
             start = time.thread_time()
-            run(feed)
-            times[turn, column] = time.thread_time() - start
+            for _ in range(repeats):
+                run(feed)
+            times[turn, column] = (time.thread_time() - start) / repeats
+        if turn == 0:
+            repeats = math.ceil(SHORTEST_TURN / times[0].min())
     warm = times[1:]
     found = dict(zip(runs, np.median(warm / warm[:, :1], 0).tolist(), strict=True))
     return found | {next(iter(runs)): f"{1000 * warm[:, 0].min():.3g} ms"}
 
 
 def in_onnxruntime(files: dict[str, Path], model: Path, rounds: int) -> Row:
-    runs = {name: measure.open_onnxruntime(str(file), 1) for name, file in files.items()}
-    return ratios(runs | {AGAIN: runs[PLAIN]}, model, rounds)
+    twice = files | {AGAIN: files[PLAIN]}
+    runs = {name: measure.open_onnxruntime(str(file), 1) for name, file in twice.items()}
+    return ratios(runs, model, rounds)
 
 
 def in_other_runtime(files: dict[str, Path], model: Path, rounds: int, runtime: str) -> Row:
@@ -128,7 +137,11 @@ def measure_model(model: Path, folder: Path, args: argparse.Namespace) -> Row:
     opsets = {PLAIN: args.opset, FUSED: args.opset}
     opsets |= {f"opset {args.low_opset}": args.low_opset} if args.low_opset else {}
     files = {name: folder / f"{name}.onnx" for name in opsets}
-    seconds = {name: export(model, files[name], opsets[name], name != PLAIN) for name in opsets}
+    turns = [
+        {name: export(model, files[name], opsets[name], name != PLAIN) for name in opsets}
+        for _ in range(2)
+    ]
+    seconds = {name: min(turn[name] for turn in turns) for name in opsets}
     if args.rivals:
         stock = folder / "stock.onnx"
         apart(partial(export_by_stock, model, stock, args.opset))

@@ -30,7 +30,7 @@ def load_in(trt: Any, model: Path, inputs: list[str], outputs: list[str]) -> Run
     if not (gpu or is_rtx):
         _say("This edition builds no engine without a GPU, and the numbers are onnxruntime's.")
         return _in_onnxruntime(model, inputs, outputs)
-    build = _builder(trt, model, has_gpu=bool(gpu), is_rtx=is_rtx)
+    build = engine_builder(trt, model, has_gpu=bool(gpu), is_rtx=is_rtx)
     if gpu:
         return lambda feed: _execute(trt, gpu, build(feed), feed, outputs)
     _say("The engine was built but, without a GPU, not run: the numbers are onnxruntime's.")
@@ -53,7 +53,7 @@ def _in_onnxruntime(model: Path, inputs: list[str], outputs: list[str]) -> Run:
     return run
 
 
-def _builder(trt: Any, model: Path, has_gpu: bool, is_rtx: bool) -> Callable[[Feed], Any]:
+def engine_builder(trt: Any, model: Path, has_gpu: bool, is_rtx: bool) -> Callable[[Feed], Any]:
     """Parses the model, and returns a function from a feed to an engine that takes its shapes."""
     errors: list[str] = []
 
