@@ -153,3 +153,23 @@ def test_changes_of_layout_are_joined(op_case, rng):
     exported = op_case(graph, [small], dynamic=[0]).export()
     exported.assert_matches_paddle([small], [large])
     assert exported.onnx_ops == {"Relu": 1, "Transpose": 1, "Reshape": 1}
+
+
+@pytest.mark.parametrize("opset", [9, 17])
+@pytest.mark.parametrize(
+    ("divisor", "widths", "kept"),
+    [
+        ([1.0], [0, 0], set()),
+        ([2.0], [0, 1], {"Div", "Pad"}),
+        ([[[[1.0]]]], [0, 0], {"Div"}),  # It adds an axis.
+    ],
+)
+def test_idle_nodes_are_left_out(op_case, rng, opset, divisor, widths, kept):
+    def graph(x):
+        padded = F.pad(F.relu(x), widths, mode="reflect", data_format="NCL")
+        return padded / paddle.to_tensor(divisor)
+
+    small, large = normal(rng, 2, 3, 4), normal(rng, 4, 3, 4)
+    exported = op_case(graph, [small], dynamic=[0]).export(opset)
+    exported.assert_matches_paddle([small], [large])
+    assert {"Div", "Pad"} & set(exported.onnx_ops) == kept

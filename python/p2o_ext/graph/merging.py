@@ -1,4 +1,4 @@
-"""An emitter that joins a change of layout to the one before it, where one node can do both."""
+"""An emitter that joins a change of layout to the one before it, and leaves out idle nodes."""
 
 from __future__ import annotations
 
@@ -68,4 +68,25 @@ def _reshape(
     )
 
 
-_MERGES = {"Transpose": _transpose, "Reshape": _reshape}
+def _by_one(
+    g: Emitter, x: Value, others: Sequence[Value | None], attributes: Mapping[str, Any]
+) -> Value | None:
+    y = others[0]
+    is_one = y and y.known is not None and y.known.size == 1 and y.elements() == [1]
+    return x if y and is_one and x.dims is not None and y.rank <= x.rank else None
+
+
+def _pad(
+    g: Emitter, x: Value, others: Sequence[Value | None], attributes: Mapping[str, Any]
+) -> Value | None:
+    widths = others[0].elements() if others and others[0] else attributes.get("pads")
+    return x if widths is not None and not any(widths) else None
+
+
+_MERGES = {
+    "Div": _by_one,
+    "Mul": _by_one,
+    "Pad": _pad,
+    "Reshape": _reshape,
+    "Transpose": _transpose,
+}
