@@ -22,7 +22,7 @@ import tensorrt_rtx
 from tests import deformable_attention
 
 import p2o_ext
-from p2o_ext.verification.runtimes.tensorrt import engine_builder
+from p2o_ext.runtimes.tensorrt import engine_builder
 
 LEVELS = [(50, 76), (25, 38), (13, 19), (7, 10)]
 #: The same ops are ruled out for both, so that only the tuning differs.

@@ -8,7 +8,7 @@ import difflib
 import sys
 from pathlib import Path
 
-from p2o_ext.lower.support import SupportedOp, supported_ops
+from p2o_ext.diagnose.support import SupportedOp, supported_ops
 
 DOC = Path(__file__).parents[1] / "docs" / "supported-ops.md"
 RECORDS = Path(__file__).parent / "check_profile" / "results"

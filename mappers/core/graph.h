@@ -46,8 +46,8 @@ class Graph {
   virtual bool Has(const std::string& type, DType dtype) const = 0;
   // Whether it has the op, and is not known to run it slower than a decomposition.
   virtual bool HasFast(const std::string& type) const = 0;
-  // Whether the target departs from ONNX in a way that targets/faults.py names.
-  virtual bool HasFault(const std::string& fault) const = 0;
+  // Whether the target departs from ONNX in a way that targets/quirks.py names.
+  virtual bool HasQuirk(const std::string& quirk) const = 0;
   // Which of several right graphs it runs fastest.
   virtual Tuning tuning() const = 0;
 

@@ -28,7 +28,7 @@ Value PythonGraph::Wrap(py::handle value) {
       shape->push_back(py::isinstance<py::int_>(size) ? size.cast<int64_t>() : Value::kUnknownSize);
     }
   }
-  const auto dtype = static_cast<DType>(value.attr("element").cast<int>());
+  const auto dtype = static_cast<DType>(value.attr("dtype").cast<int>());
   auto handle = std::make_shared<py::object>(py::reinterpret_borrow<py::object>(value));
   return Value(*this, std::move(handle), dtype, std::move(shape));
 }
@@ -60,8 +60,8 @@ bool PythonGraph::Has(const std::string& type, DType dtype) const {
   return Call("has", type, static_cast<int>(dtype)).cast<bool>();
 }
 
-bool PythonGraph::HasFault(const std::string& fault) const {
-  return Call("has_fault", fault).cast<bool>();
+bool PythonGraph::HasQuirk(const std::string& quirk) const {
+  return Call("has_quirk", quirk).cast<bool>();
 }
 
 Tuning PythonGraph::tuning() const {
@@ -79,7 +79,7 @@ Values PythonGraph::Ops(const std::string& type, const Values& inputs, const Att
                         int64_t outputs) {
   const auto to_python = [](const auto& data) -> py::object {
     if constexpr (std::is_same_v<decltype(data), const Value&>) {
-      return Unwrap(data).attr("known");
+      return Unwrap(data).attr("const_array");
     } else {
       return py::cast(data);
     }

@@ -22,7 +22,7 @@ class PythonGraph final : public Graph {
   bool Has(const std::string& type) const override;
   bool Has(const std::string& type, DType dtype) const override;
   bool HasFast(const std::string& type) const override;
-  bool HasFault(const std::string& fault) const override;
+  bool HasQuirk(const std::string& quirk) const override;
   Tuning tuning() const override;
   void Warn(const std::string& text) override;
   Values Ops(const std::string& type, const Values& inputs, const Attributes& attributes,

@@ -47,7 +47,7 @@ Value Area(const Value& boxes, Units units) {
 }
 
 Value ExactShare(const Value& x, int64_t count) {
-  if (!x.graph().HasFault("inexact_division")) return x / count;
+  if (!x.graph().HasQuirk("inexact_division")) return x / count;
   // The quotient's leading bits times `count` are exact. The error in the rest is too small to
   // tell.
   const Value leading = Floor(x / count * 4096) / 4096;

@@ -25,7 +25,7 @@ Values Collect(const Dim& count, const Values& empty,
                const std::function<Values(const Value& number)>& make);
 
 // Whether a Loop can append to a list. If not, lists have a fixed length and a count.
-inline bool ListsCanGrow(const Graph& g) { return !g.HasFault("varying_loop_shapes"); }
+inline bool ListsCanGrow(const Graph& g) { return !g.HasQuirk("varying_loop_shapes"); }
 
 // As Collect, where `make` returns lists of one fixed length, and last the 0-D number of their real
 // rows. The result's last list holds those numbers, as int32.

@@ -16,7 +16,7 @@ class PsroiPool final : public BinPooling {
       const Value offset = Coordinate(start, axis);
       // The products are not negative. Relu only makes the runtime round them, as Paddle does.
       const auto edge = [&](const Value& product) {
-        return (g.HasFault("fused_products") ? Relu(product) : product) + offset;
+        return (g.HasQuirk("fused_products") ? Relu(product) : product) + offset;
       };
       return Spans{Floor(edge(number * bin)), Ceil(edge((number + 1) * bin))};
     };

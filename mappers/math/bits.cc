@@ -71,7 +71,7 @@ class Bitwise final : public Bits {
   // With the bits along a new last axis.
   Value CommonOfPositives(const Value& x, const Value& y) const {
     Ints worths = Worths();
-    if (worths.size() > 32 && g.HasFault("narrow_numbers")) worths.resize(32);
+    if (worths.size() > 32 && g.HasQuirk("narrow_numbers")) worths.resize(32);
     Ints divisors = worths;
     if (dtype_ != DType::kUInt8) worths.back() = 0, divisors.back() = 1;  // The sign's place.
     const auto bits = [&](const Value& number) {

@@ -9,11 +9,11 @@ class Clip final : public Mapper {
   using Mapper::Mapper;
 
   void Opset7() override {
-    Output("out", Cast(Clamp(AsNumber(x_), Bound("min"), Bound("max")), x_.dtype()));
+    Output("out", Cast(Clamp(AsNumber(x_), LoweredValue("min"), LoweredValue("max")), x_.dtype()));
   }
 
  private:
-  Value Bound(const std::string& name) const {
+  Value LoweredValue(const std::string& name) const {
     return Cast(Reshape(Input(name), {}), AsNumber(x_).dtype());
   }
 

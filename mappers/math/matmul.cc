@@ -10,7 +10,7 @@ Value TransposedIf(bool wanted, const Value& x) {
 
 Value MatrixProduct(const Value& a, const Value& b) {
   const bool is_native = IsFloat(a.dtype()) || a.graph().opset() >= 9;
-  if (is_native && !a.graph().HasFault("vector_matmul")) return MatMul(a, b);
+  if (is_native && !a.graph().HasQuirk("vector_matmul")) return MatMul(a, b);
   if (a.rank() == 1) return Squeeze(MatrixProduct(Unsqueeze(a, {0}), b), {b.rank() == 1 ? -1 : -2});
   if (b.rank() == 1) return Squeeze(MatrixProduct(a, Unsqueeze(b, {1})), {-1});
   if (is_native) return MatMul(a, b);

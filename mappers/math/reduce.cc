@@ -43,7 +43,7 @@ class Sum final : public Reduction {
     const Value wide = Widened(x_);
     const Value terms = wide.dtype() != x_.dtype() ? wide : AsNumber(Widened(Cast(x_, dtype)));
     const bool may_round =
-        x_.dtype() == DType::kInt64 && dtype == DType::kInt64 && g.HasFault("integers_as_doubles");
+        x_.dtype() == DType::kInt64 && dtype == DType::kInt64 && g.HasQuirk("integers_as_doubles");
     Output("out", Cast(may_round ? SumInHalves(terms) : Reduced("ReduceSum", terms), dtype));
   }
 
@@ -78,7 +78,7 @@ P2O_FORMULA(Mean, Reduction, Reducing({"mean", "mean_all"}).InFloat32()) {
   for (int64_t axis : axes_) {
     if (x_.shape()[axis] <= 0) count = count * x_.dim(axis);
   }
-  if (count.Is(1) || !g.HasFault("empty_mean")) return Cast(mean, x_.dtype());
+  if (count.Is(1) || !g.HasQuirk("empty_mean")) return Cast(mean, x_.dtype());
   // 0 / 0 is the NaN that the mean of nothing should be.
   const Value any = Minimum(count.Scalar(g, DType::kFloat32), 1);
   return Cast(mean / Cast(any, mean.dtype()), x_.dtype());
@@ -114,7 +114,7 @@ P2O_FORMULA(Prod, Reduction,
                      "below opset 11, integers over an axis of unknown size are exact only up to "
                      "2^53 and do not wrap around, with a warning")
                 .InFloat32()) {
-  if (!IsFloat(x_.dtype()) && g.HasFault("integers_as_doubles")) {
+  if (!IsFloat(x_.dtype()) && g.HasQuirk("integers_as_doubles")) {
     const auto is_known = [&](int64_t axis) { return x_.shape()[axis] != Value::kUnknownSize; };
     if (std::all_of(axes_.begin(), axes_.end(), is_known) || (g.opset() >= 11 && g.Has("Loop"))) {
       Value product = AsNumber(x_);

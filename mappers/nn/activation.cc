@@ -130,7 +130,7 @@ P2O_FORMULA(Gelu, Activation,
             Signature({"gelu"}, {"x"}, {"out"}, "the exact form needs opset 9, and not float64")
                 .InFloat32()) {
   const bool by_tanh = Attr<bool>("approximate");
-  if (!by_tanh && g.HasFault("tanh_gelu")) {
+  if (!by_tanh && g.HasQuirk("tanh_gelu")) {
     const Value half = x_ * 0.5;
     return half + half * g.Op("Erf", {x_ * std::sqrt(0.5)});
   }

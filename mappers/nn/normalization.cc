@@ -10,7 +10,7 @@ namespace {
 Value Standardized(const Value& x, const Ints& axes, double epsilon) {
   Graph& g = x.graph();
   const Value centred = x - Reduce("ReduceMean", x, axes, true);
-  const bool must_not_fuse = IsDouble(x) && g.HasFault("float32_layer_norm");
+  const bool must_not_fuse = IsDouble(x) && g.HasQuirk("float32_layer_norm");
   const Value squares =
       must_not_fuse ? centred * centred : g.Op("Pow", {centred, g.Scalar(x.dtype(), 2)});
   const Value variance = Reduce("ReduceMean", squares, axes, true);

@@ -71,7 +71,7 @@ class Rnn final : public Mapper {
 
   // A sequence of length 0 keeps its initial state in Paddle.
   Value UnlessEmpty(const Value& state, const Value& initial) const {
-    if (!lengths_ || !g.HasFault("empty_sequence_state")) return state;
+    if (!lengths_ || !g.HasQuirk("empty_sequence_state")) return state;
     return Where(ViewedAgainst(Greater(lengths_, 0), state, 1), state, initial);
   }
 

@@ -50,7 +50,7 @@ Tiles::Tiles(Graph& g, const Dim& positions, const Dim& elements, int64_t most, 
     const Dim fewest = CeilDiv(Max(positions, 1), most);
     each_ = Max(cached / granule, CeilDiv(fewest, granule)) * granule;
     count_ = CeilDiv(Max(positions, 1), each_).number();
-  } else if (g.HasFault("empty_split")) {
+  } else if (g.HasQuirk("empty_split")) {
     count_ = 1;  // There may be fewer positions than tiles.
   } else {
     each_ = positions / count_;
@@ -80,7 +80,7 @@ Values Tiles::Cut(const Value& x, int64_t axis) const {
 Value BlendAtOnce(const Value& table, const Taps& taps) {
   Values rows, pixels;
   for (const Tap& tap : taps) rows.push_back(tap.row);
-  if (table.graph().HasFault("merged_gathers")) {
+  if (table.graph().HasQuirk("merged_gathers")) {
     pixels = SplitEvenly(Gather(table, Concat(rows, 0)), 0, rows.size());
   } else {
     for (const Value& row : rows) pixels.push_back(Gather(table, row));

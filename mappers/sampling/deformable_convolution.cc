@@ -100,7 +100,7 @@ Value DeformableConvolution::ByOneGather() const {
   const PixelTable table(x, offset_groups);
   Value all = AllCoordinates({}, {});
   // There a far offset is infinite, and its fraction would spread NaN.
-  if (x.graph().HasFault("half_precision")) all = Clamp(all, -2, kFarInHalf);
+  if (x.graph().HasQuirk("half_precision")) all = Clamp(all, -2, kFarInHalf);
   const Dims flat = {all.dim(0), all.dim(3) * KernelTaps()};
   Values at = SplitEvenly(all, 2, 2);
   for (Value& coordinate : at) coordinate = Reshape(coordinate, flat);

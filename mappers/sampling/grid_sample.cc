@@ -60,7 +60,7 @@ class GridSample final : public Mapper {
     Require(mode_ != "nearest" || padding_ != "reflection" || align_corners_,
             "GridSample rounds before it reflects, which breaks ties another way");
     // Beyond these bounds the result does not change.
-    const bool bounded = padding_ != "reflection" && g.HasFault("far_grid");
+    const bool bounded = padding_ != "reflection" && g.HasQuirk("far_grid");
     const Value grid = bounded ? Clamp(grid_, -4, 4) : grid_;
     const std::string mode = mode_ == "bilinear" && g.opset() >= 20 ? "linear" : mode_;
     Output("out",

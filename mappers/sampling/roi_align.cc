@@ -35,7 +35,7 @@ class RoiAlign final : public Mapper {
   void Opset11() override {
     Require(IsAdaptive(), "a fixed ratio needs no Loop");
     if (boxes_.dim(0).Is(0)) return Output("out", Full(g, OutputDims(), x_.dtype(), 0));
-    Output("out", g.HasFault("varying_loop_shapes") ? SampleBySample() : BoxByBox());
+    Output("out", g.HasQuirk("varying_loop_shapes") ? SampleBySample() : BoxByBox());
   }
 
   void Opset10() override {

@@ -22,7 +22,7 @@ Reduction ReductionOf(Combine combine) {
 
 bool IsNative(const Graph& g, Combine combine) {
   if (combine == Combine::kAssign) return true;
-  return g.opset() >= ReductionOf(combine).lowest_opset && !g.HasFault("no_scatter_reduction");
+  return g.opset() >= ReductionOf(combine).lowest_opset && !g.HasQuirk("no_scatter_reduction");
 }
 
 Value ForReducing(const Value& x) { return AsNumber(Widened(x)); }
@@ -96,7 +96,7 @@ Value ScatterRows(const Value& x, const Value& rows, const Value& updates, Combi
     const Value forward = FromFront(rows, x.dim(0));
     return Cast(ScatterSorted(ForReducing(x), forward, ForReducing(updates), combine), x.dtype());
   }
-  if (x.graph().HasFault("racing_scatter")) {
+  if (x.graph().HasQuirk("racing_scatter")) {
     const Value indices = Expand(AlongAxis(rows, 0, x.rank()), updates.dims());
     return ScatterAlong(x, indices, updates, 0, combine);
   }

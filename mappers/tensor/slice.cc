@@ -61,7 +61,7 @@ class StridedSlice final : public Mapper {
     if (!step.known()) return false;
     if (step.number() > 0) return true;
     if (!start.known() || start.number() < -1) return false;
-    return !g.HasFault("open_backward_end") || (end.known() && end.number() < INT32_MAX);
+    return !g.HasQuirk("open_backward_end") || (end.known() && end.number() < INT32_MAX);
   }
 
   const Ints axes_ = Attr<Ints>("axes");

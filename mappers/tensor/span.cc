@@ -10,7 +10,7 @@ constexpr int64_t kOpenEnd = INT32_MAX;
 Dim NegativeFlag(const Dim& number) { return Max(Min(number, 0), -1); }
 
 // `shift` is -1 for a backward slice, which runs from size - 1 down to -1, and 0 otherwise.
-Dim Bound(const Dim& bound, const Dim& size, const Dim& shift) {
+Dim LoweredValue(const Dim& bound, const Dim& size, const Dim& shift) {
   if (!bound.known()) return Min(Max(bound - NegativeFlag(bound) * size, shift), size + shift);
   if (bound.number() >= kOpenEnd) return size + shift;
   if (bound.number() <= -kOpenEnd) return shift;
@@ -23,7 +23,7 @@ Dim Bound(const Dim& bound, const Dim& size, const Dim& shift) {
 Span Span::Of(const Dim& size, const Dim& start, const Dim& end, const Dim& step) {
   Require(!step.Is(0), "a slice has a step of zero");
   const Dim shift = NegativeFlag(step), sign = 1 + 2 * shift;
-  const Dim first = Bound(start, size, shift), last = Bound(end, size, shift);
+  const Dim first = LoweredValue(start, size, shift), last = LoweredValue(end, size, shift);
   const Dim count = (last - first + (step - sign)) / step;
   return {first, first.Is(0) && shift.Is(0) ? count : Max(count, 0), step};
 }

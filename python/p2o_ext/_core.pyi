@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Value
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
 
 class Unsupported(Exception):
     """An op, or one rung of its ladder, cannot be converted."""

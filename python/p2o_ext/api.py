@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from inspect import signature
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Never
 
 from p2o_ext import pipeline
-from p2o_ext.errors import ExportError, OptionError, own_faults_reported, quoted
-from p2o_ext.options import Delivery, Feed, Names, Options, PathArgument, Shapes, as_opset, as_path
+from p2o_ext.diagnose.inspection import inspect_source
+from p2o_ext.diagnose.lowest_opset import convert_as_asked
+from p2o_ext.diagnose.messages import refusal
+from p2o_ext.errors import ExportError, OptionError, internal_errors_reported, quoted
+from p2o_ext.options import (
+    Feed,
+    Metric,
+    Names,
+    Options,
+    PathArgument,
+    Preprocess,
+    Shapes,
+    as_opset,
+    as_path,
+    check_keywords,
+    option_names,
+)
 from p2o_ext.read import locate
 from p2o_ext.read.folders import find_models
-from p2o_ext.read.given import open_given
 from p2o_ext.read.live import flat_spec, has_own_spec, is_live
 from p2o_ext.results import Export, Inspection
+from p2o_ext.source import open_source
 from p2o_ext.verification import Expected, OnnxFile, Verification, verify_file
+from p2o_ext.write.atomic import check_destination, default_destination
+from p2o_ext.write.config_copy import configs_to_copy
 
 Opset = int | Literal["lowest"]
 
@@ -41,6 +57,12 @@ def export(
     fuse: bool = True,
     metadata: Mapping[str, str] | None = None,
     copy_config: bool = False,
+    preprocess: Preprocess = False,
+    samples: Feed | None = None,
+    int8: bool = False,
+    metric: Metric | None = None,
+    tolerance: float | None = None,
+    **unknown: Never,
 ) -> Export:
     """Write an ONNX model that computes what the Paddle model computes, or raise ExportError.
 
@@ -65,41 +87,42 @@ def export(
         fuse: Whether to merge ops into faster ones. False gives the graph op by op.
         metadata: Texts to store in the file, by key.
         copy_config: Put the model's inference.yml or infer_cfg.yml beside the result.
+        preprocess: Build a toolkit's pre-processing into the graph, which then takes uint8 RGB
+            pictures: True for the model's own steps, or a configuration file, or a list of steps.
+        samples: Real inputs, for int8, fp16 and verify: a picture or an .npz file, a folder or a
+            list of them, or an iterable of feeds.
+        int8: Quantise, calibrated on the samples.
+        metric: (float outputs, outputs) -> the error on one sample. Both are lists of arrays.
+        tolerance: The largest mean of the metric that int8 or fp16 may cause.
+        **unknown: Any other keyword is refused, with the nearest option's name.
     """
-    options = Options(
-        opset=as_opset(opset),
-        target=target,
-        without=without,
-        input_shapes=input_shapes,
-        input_names=input_names,
-        output_names=output_names,
-        fold_constants=fold_constants,
-        fp16=fp16,
-        clamp_inf=clamp_inf,
-        static_shapes=static_shapes,
-        cut_before=cut_before,
-        fuse=fuse,
-    )
+    arguments = locals()
+    check_keywords(unknown)
+    options = Options(**{name: arguments[name] for name in option_names()})
     if is_live(model_dir) and save_file is None:
         raise OptionError("A Layer or function has no folder to save beside, so pass save_file.")
     if is_live(model_dir) and copy_config:
         raise OptionError("A Layer or function has no configuration file for copy_config.")
-    path = None if save_file is None else as_path(save_file, "save_file")
-    delivery = Delivery(path, verify, {} if metadata is None else metadata, copy_config)
-    with own_faults_reported(), open_given(model_dir, params_file, input_spec, options) as given:
-        return pipeline.export(given, options, delivery)
+    with internal_errors_reported(), open_source(model_dir, options) as whole:
+        path = options.save_file or default_destination(whole.saved.path)
+        check_destination(path, whole.saved.files)
+        configs = configs_to_copy(whole.saved.path, path) if copy_config else []
+        source, options = whole.prepared(options)
+        options, conversion = convert_as_asked(source, options)
+        if conversion.blockers:
+            raise ExportError(refusal(source, options, conversion)) from conversion.cause
+        return pipeline.save(source, options, conversion, path, configs)
 
 
 def inspect(model_dir: PathArgument | Any, opset: Opset = 19, **options: Any) -> Inspection:
     """What export() would do with these options, and what blocks it. Writes no model."""
-    for name in ("save_file", "verify", "metadata", "copy_config"):
+    check_keywords(options)
+    for name in option_names("file"):
         if name in options:
             raise OptionError(f"inspect writes no model, so it takes no {name}.")
-    _check_keywords(options)
-    params_file, input_spec = options.pop("params_file", None), options.pop("input_spec", None)
     checked = Options(as_opset(opset), **options)
-    with own_faults_reported(), open_given(model_dir, params_file, input_spec, checked) as given:
-        return pipeline.inspect(given, checked)
+    with internal_errors_reported(), open_source(model_dir, checked) as source:
+        return inspect_source(source, checked)
 
 
 def verify(
@@ -128,9 +151,9 @@ def verify(
     file, spec = OnnxFile(as_path(onnx_file, "onnx_file")), None
     if is_live(model_dir) and not has_own_spec(model_dir):
         spec = flat_spec(file.inputs)
-    with own_faults_reported(), open_given(model_dir, input_spec=spec) as given:
+    with internal_errors_reported(), open_source(model_dir, Options(input_spec=spec)) as source:
         settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "op_libraries": op_libraries}
-        cut = given.cut_before(file.cut_before)
+        cut = source.cut_before(file.cut_before)
         return verify_file(cut, file, feed, runtime=runtime, expected=expected, **settings)
 
 
@@ -178,19 +201,11 @@ def _check_options(
     for name in ("save_file", "params_file"):
         if name in shared:
             raise OptionError(f"Models cannot share a {name}. Use save_dir or per_model.")
-    _check_keywords(shared)
+    check_keywords(shared)
     for model, chosen in per_model.items():
         if model not in models:
             raise OptionError(
                 f"per_model names {quoted(model)}, which is no model here. "
                 f"Choose from {', '.join(map(quoted, models))}."
             )
-        _check_keywords(chosen)
-
-
-def _check_keywords(chosen: object) -> None:
-    known = list(signature(export).parameters)[1:]
-    if not isinstance(chosen, Mapping) or set(chosen) - set(known):
-        raise OptionError(
-            f"{chosen!r:.200} must map options to values. The options are {', '.join(known)}."
-        )
+        check_keywords(chosen)

@@ -19,11 +19,11 @@ class OptionError(ExportError, ValueError):
     """An argument is wrong."""
 
 
-class OwnFault(ExportError):
+class InternalError(ExportError):
     """A bug in p2o_ext. Its cause is the exception that showed it."""
 
     @classmethod
-    def of(cls, error: Exception, place: str = "") -> OwnFault:
+    def of(cls, error: Exception, place: str = "") -> InternalError:
         return cls(
             f"p2o_ext has a bug{place}: {type(error).__name__}: {error!s:.300}\n"
             "This is no fault of your model. Please report it, with the model if you can."
@@ -31,7 +31,7 @@ class OwnFault(ExportError):
 
 
 @contextmanager
-def own_faults_reported() -> Iterator[None]:
+def internal_errors_reported() -> Iterator[None]:
     """Within it, every failure is an ExportError, and a bug of ours says that it is one."""
     try:
         yield
@@ -43,7 +43,7 @@ def own_faults_reported() -> Iterator[None]:
             "or export the model in parts."
         ) from error
     except Exception as error:
-        raise OwnFault.of(error) from error
+        raise InternalError.of(error) from error
 
 
 def printable(text: str) -> str:

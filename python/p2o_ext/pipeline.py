@@ -1,71 +1,69 @@
-"""The whole export, top to bottom: from a model that has been read to a file in place."""
+"""Every stage of an export, in order. The way is one-way, and only `lower` crosses to ONNX."""
 
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
+from pathlib import Path
 
-from p2o_ext.errors import ExportError, printable
-from p2o_ext.finish.clamp_inf import clamp_infinities
-from p2o_ext.finish.config_copy import configs_to_copy, copy_configs
-from p2o_ext.finish.fp16 import convert_to_fp16
-from p2o_ext.finish.int8 import arrange_int8
-from p2o_ext.finish.metadata import record_provenance, record_texts
-from p2o_ext.finish.serialize import Serialized
-from p2o_ext.finish.write import check_destination, default_destination, write
-from p2o_ext.lower.blockers import refusal
-from p2o_ext.lower.helpful_cut import helpful_cut
-from p2o_ext.lower.lowest_opset import convert_as_asked, lowest_opset
-from p2o_ext.lower.reach import Reach, reach
-from p2o_ext.options import AtLeast, Delivery, Options
-from p2o_ext.read.given import GivenModel
-from p2o_ext.results import Export, Inspection
+from p2o_ext.errors import printable
+from p2o_ext.lower.conversion import Conversion, lower
+from p2o_ext.onnx_passes.check_target import check_target
+from p2o_ext.onnx_passes.clamp_inf import clamp_infinities
+from p2o_ext.onnx_passes.context import PassContext
+from p2o_ext.onnx_passes.fp16 import convert_to_fp16
+from p2o_ext.onnx_passes.int8 import arrange_int8
+from p2o_ext.onnx_passes.runtime_warnings import warn_of_runtime
+from p2o_ext.options import Options
+from p2o_ext.paddle_passes.fusion import fuse
+from p2o_ext.preprocess.feeds import model_feeds
+from p2o_ext.results import Export
+from p2o_ext.source import ModelSource
+from p2o_ext.targets import resolve_target
 from p2o_ext.verification import approve
-from p2o_ext.verification.generate import example_shapes
+from p2o_ext.write.atomic import write
+from p2o_ext.write.config_copy import copy_configs
+from p2o_ext.write.metadata import record_provenance, record_texts
+from p2o_ext.write.serialize import Serialized
 
-_log = logging.getLogger("p2o_ext")
+#: Each looks at the options and the target to see whether it has work.
+ONNX_PASSES = (arrange_int8, clamp_infinities, convert_to_fp16, check_target, warn_of_runtime)
 
 
-def export(given: GivenModel, options: Options, delivery: Delivery) -> Export:
-    path = delivery.save_file or default_destination(given.saved.path)
-    check_destination(path, given.saved.files)
-    configs = configs_to_copy(given.saved.path, path) if delivery.copy_config else []
+def convert(source: ModelSource, options: Options) -> Conversion:
+    """From a model that has been read to a checked graph, or to what blocks it."""
+    target = resolve_target(options.target, options.opset, options.without, options.static_shapes)
+    options, model = source.for_kept_inputs(options), source.saved
+    if options.fuse:
+        model = replace(
+            model,
+            program=fuse(model.program, model.weights, source.rules.ops, target, options.fp16),
+        )
+    lowered = lower(model, source.saved.program, target, options, source.rules, source.scratch)
+    if lowered.blockers:
+        return lowered
+    context = PassContext(target, options, source.scratch, warnings=list(lowered.warnings))
+    if options.samples is not None:
+        context.samples = model_feeds(options.samples, source.saved, options, lowered.inputs)
+    for onnx_pass in ONNX_PASSES:
+        onnx_pass(lowered.model, context)
+    blockers, warnings = tuple(context.blockers), tuple(context.warnings)
+    return replace(lowered, blockers=blockers, warnings=warnings, precision=context.precision)
 
-    given, options = _prepared(given, options)
-    options, made = convert_as_asked(given, options)
-    if made.blockers:
-        cut = helpful_cut(given, options, made.blockers)
-        raise ExportError(refusal(given.name, options, made, cut)) from made.cause
 
-    arrange_int8(made.model, options)
-    if options.clamp_inf is not None:
-        clamp_infinities(made.model, options.clamp_inf)
-    if options.fp16:
-        convert_to_fp16(made.model)
-    record_provenance(made.model, options)
-    warnings = [*made.warnings, *record_texts(made.model, given.saved.path, delivery.metadata)]
-    serialized = Serialized(made.model)
+def save(
+    source: ModelSource, options: Options, done: Conversion, path: Path, configs: list[Path]
+) -> Export:
+    """From a graph that nothing blocks to a file in place."""
+    record_provenance(done.model, options)
+    warnings = [*done.warnings, *record_texts(done.model, source.saved.path, options)]
+    serialized = Serialized(done.model)
     serialized.check()
-
-    write(serialized, path, lambda file: warnings.extend(approve(given, file, delivery.verify)))
+    verdict, doubts = write(serialized, path, lambda staged: approve(source, staged, options))
     copy_configs(configs, path.parent)
-    shown = tuple(map(printable, warnings))
+    shown = tuple(map(printable, [*warnings, *doubts]))
     for warning in shown:
-        _log.warning("%s", warning)
-    return Export(path, options.opset, made.inputs, made.outputs, made.ops, shown)
-
-
-def inspect(given: GivenModel, options: Options) -> Inspection:
-    given, options = _prepared(given, options)
-    chosen, made = convert_as_asked(given, options)
-    is_lowest = isinstance(options.opset, AtLeast) and not made.blockers
-    lowest = chosen.opset if is_lowest else lowest_opset(given, options)
-    return Inspection(made.inputs, made.outputs, made.ops, made.blockers, lowest)
-
-
-def survey_targets(given: GivenModel, options: Options, found: Inspection) -> list[Reach]:
-    given, options = _prepared(given, options)
-    return list(reach(given, options, example_shapes(given, found.inputs)))
-
-
-def _prepared(given: GivenModel, options: Options) -> tuple[GivenModel, Options]:
-    return given.cut_before(list(options.cut_before)), given.with_own_names(options)
+        logging.getLogger("p2o_ext").warning("%s", warning)
+    return Export(
+        path, options.opset, done.inputs, done.outputs, done.ops, shown, done.precision, verdict
+    )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -37,6 +38,18 @@ class Blocker:
 
 
 @dataclass(frozen=True)
+class Precision:
+    """What int8 or float16 has cost."""
+
+    #: The mean of the metric on samples that calibration did not use. None without samples.
+    error: float | None
+    tolerance: float | None
+    samples: int
+    #: The places of the layers that were left in float32, each with the reason.
+    kept_float: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Export(os.PathLike[str]):
     """An ONNX model that has been written. It can be used as its path."""
 
@@ -46,6 +59,9 @@ class Export(os.PathLike[str]):
     outputs: tuple[TensorInfo, ...]
     ops: tuple[OpInfo, ...]
     warnings: tuple[str, ...]
+    precision: Precision | None = None
+    #: What `verify` found, for the command's last line.
+    _verdict: str = field(default="", repr=False, compare=False)
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -37,6 +37,9 @@ def test_flags_mirror_the_keywords(run, file):
     assert (status, "verified against Paddle" in out) == (0, True)
     assert options_of(file) == {
         "opset": 18,
+        "int8": False,
+        "preprocess": False,
+        "tolerance": None,
         "without": ["Einsum", "GridSample"],
         "input_shapes": {"x": [1, 3, "h", 8]},
         "input_names": ["x"],

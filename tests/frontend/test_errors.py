@@ -6,10 +6,9 @@ from paddle.vision.ops import nms
 
 import p2o_ext
 from onnxbase import NEWEST_OPSET, assert_same, normal
-from p2o_ext import _core
-from p2o_ext.errors import OwnFault
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.program import limits
+from p2o_ext import _core, limits
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.errors import InternalError
 
 
 def several_faults(x):
@@ -118,7 +117,7 @@ def test_a_bug_of_ours_says_so_and_keeps_its_cause(op_case, rng, monkeypatch):
     case, bug = op_case(paddle.tanh, [normal(rng, 3)]), KeyError("slot")
     break_emitter(monkeypatch, bug)
 
-    with pytest.raises(OwnFault, match=r"has a bug.*tanh") as caught:
+    with pytest.raises(InternalError, match=r"has a bug.*tanh") as caught:
         case.export()
 
     assert caught.value.__cause__ is bug

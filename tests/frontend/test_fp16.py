@@ -10,11 +10,13 @@ from onnx.reference import ReferenceEvaluator
 
 import p2o_ext
 from onnxbase import DATA, normal, open_session, uniform
-from p2o_ext.finish.assemble import assemble
-from p2o_ext.finish.clamp_inf import clamp_infinities
-from p2o_ext.finish.fp16 import convert_to_fp16
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Value
+from p2o_ext.builder.assemble import assemble
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
+from p2o_ext.onnx_passes.clamp_inf import clamp_infinities
+from p2o_ext.onnx_passes.context import PassContext
+from p2o_ext.onnx_passes.fp16 import convert_to_fp16
+from p2o_ext.options import Options
 from p2o_ext.targets import resolve_target
 
 HALF, FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
@@ -209,7 +211,7 @@ def test_the_ops_between_layers_run_in_half(op_case, rng, opset):
     assert_near_paddle(exported, feed, reference=False)
 
 
-def test_large_weights_stay_on_disk():
+def test_large_weights_stay_on_disk(tmp_path):
     emitter = Emitter(resolve_target(None, 13, []))
     numbers = np.ones((4, 4), np.float32)
     stored = ir.LazyTensor(lambda: ir.tensor(numbers), FLOAT, ir.Shape([4, 4]))
@@ -219,8 +221,9 @@ def test_large_weights_stay_on_disk():
     y = emitter.op("Add", product, emitter.weight(mask, "mask"))
     model = assemble(emitter, {"x": x}, {"y": y}, {})
 
-    clamp_infinities(model, 7)
-    convert_to_fp16(model)
+    context = PassContext(emitter.target, Options(fp16=True, clamp_inf=7), tmp_path)
+    clamp_infinities(model, context)
+    convert_to_fp16(model, context)
 
     tensors = {name: value.const_value for name, value in model.graph.initializers.items()}
     assert {type(tensor) for tensor in tensors.values()} == {ir.LazyTensor}

@@ -65,14 +65,14 @@ def test_the_rung_reported_is_the_one_that_a_mapper_prefers(op_case, rng):
         (lambda x, rows: rows.sum(), {"ReduceSum"}),
     ],
 )
-def test_a_detour_is_taken_only_for_a_target_with_the_fault(
+def test_a_detour_is_taken_only_for_a_target_with_the_quirk(
     op_case, rng, monkeypatch, graph, plain
 ):
     feed = [normal(rng, 3), np.int64([2, 1, 2])]
     case = op_case(lambda *both: [graph(*both), *map(paddle.abs, both)], feed, dynamic="all")
     wary = case.export(18)
 
-    monkeypatch.setattr(Target, "has_fault", lambda self, fault, op="": False)
+    monkeypatch.setattr(Target, "has_quirk", lambda self, quirk, op="": False)
     direct = case.export(18)
 
     assert set(direct.onnx_ops) == {"Abs", *plain} != set(wary.onnx_ops)

@@ -6,7 +6,7 @@ import pytest
 
 import p2o_ext
 from onnxbase import assert_same, normal, open_session
-from p2o_ext.finish import serialize
+from p2o_ext.write import serialize
 
 
 @pytest.fixture

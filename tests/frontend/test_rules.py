@@ -104,15 +104,23 @@ def test_rungs_are_chosen_by_opset_and_by_the_ops_that_the_target_has(register, 
         export(opset=8)
 
 
-def test_replacing_must_be_asked_for_and_can_be_undone(op_case, rng, register):
+def test_a_rule_wins_over_a_built_in_one_with_a_warning(op_case, rng, register):
     case = op_case(F.tanh, [normal(rng, 3)])
-    for op in ("tanh", "deformable_conv"):
-        with pytest.raises(p2o_ext.ExportError, match="replace=True"):
-            register(op, lambda g, x: x)
+    register("tanh", lambda g, x: g.op("Softsign", x))
 
+    exported = case.export()
+
+    assert exported.onnx_ops == {"Softsign": 1}
+    [warning] = exported.result.warnings
+    assert "replace=True" in warning
+
+
+def test_replacing_is_silent_and_can_be_undone(op_case, rng, register):
+    case = op_case(F.tanh, [normal(rng, 3)])
     first = register("tanh", lambda g, x: g.op("Sigmoid", x * 2) * 2 - 1, replace=True)
     second = register("pd_op.tanh", lambda g, x: g.op("Softsign", x), replace=True)
     assert "Softsign" in case.export().onnx_ops
+    assert case.export().result.warnings == ()
     second.remove()
     assert "Sigmoid" in case.export().onnx_ops
     first.remove()

@@ -16,8 +16,8 @@ import pytest
 import p2o_ext
 from onnxbase import DATA, assert_matches_saved_results, normal
 from p2o_ext import _core
-from p2o_ext.finish import serialize
 from p2o_ext.worker.client import TIMEOUT_VARIABLE, shared_worker
+from p2o_ext.write import serialize
 
 MODEL = DATA / "paddle_3.3"
 

@@ -6,13 +6,13 @@ import pytest
 
 import p2o_ext
 from onnxbase import DATA, assert_matches_saved_results, normal, onnx_ops, uniform
+from p2o_ext.builder.forms import FORMS
 from p2o_ext.targets import resolve_target
-from p2o_ext.targets.faults import FAULTS
-from p2o_ext.targets.forms import FORMS
 from p2o_ext.targets.profile import find_profile, releases_of, runtimes
+from p2o_ext.targets.quirks import QUIRKS
 
 KEYS = set(
-    """afresh faults gains has lacks lacks_from mends never no_inputs no_kernel on_device on_host
+    """afresh quirks gains has lacks lacks_from mends never no_inputs no_kernel on_device on_host
     only opsets since slow tuning""".split()
 )
 
@@ -68,7 +68,7 @@ def test_the_profiles_name_only_real_ops_in_rising_versions():
                 map(onnx.defs.has, {*profile.never, *dict(list(profile.kernel_from))} - {"any"})
             )
             assert {form for forms in profile.never.values() for form in forms} <= set(FORMS)
-            assert {fault.partition(":")[0] for fault in profile.faults} <= set(FAULTS)
+            assert {quirk.partition(":")[0] for quirk in profile.quirks} <= set(QUIRKS)
 
 
 def test_the_installed_onnxruntime_has_what_its_profile_says():

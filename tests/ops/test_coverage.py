@@ -6,7 +6,7 @@ from pathlib import Path
 
 from paddle2onnx.paddle2onnx_cpp2py_export import get_all_supported_operators_pir
 
-from p2o_ext.lower.support import supported_ops
+from p2o_ext.diagnose.support import supported_ops
 
 #: The host files some mappers under the legacy op's name.
 PIR_NAMES = {

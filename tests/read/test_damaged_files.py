@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 import p2o_ext
-from p2o_ext.program import limits
+from p2o_ext import limits
 
 both_formats = pytest.mark.parametrize(
     ("version", "program"), [("2.6", "model.pdmodel"), ("3.3", "model.json")]

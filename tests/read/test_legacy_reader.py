@@ -13,8 +13,8 @@ from paddle.base.proto import framework_pb2
 
 import p2o_ext
 from onnxbase import DATA, assert_same, onnx_ops, open_session
-from p2o_ext.errors import OwnFault
-from p2o_ext.program import limits
+from p2o_ext import limits
+from p2o_ext.errors import InternalError
 from p2o_ext.read import legacy
 from p2o_ext.read.legacy.rewrites import REWRITES
 from p2o_ext.read.legacy.spellings import spellings
@@ -348,6 +348,6 @@ def test_damaged_fields_are_never_taken_for_a_bug(tmp_path, case):
         try:
             p2o_ext.export(file, 11)
         except p2o_ext.ExportError as error:
-            assert not isinstance(error, OwnFault), error
+            assert not isinstance(error, InternalError), error
 
     check()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import p2o_ext
 from onnxbase import DATA
-from p2o_ext.errors import OwnFault
+from p2o_ext.errors import InternalError
 
 ODD_VALUES = [
     None,
@@ -38,7 +38,7 @@ def export_or_refuse(folder):
     file.unlink(missing_ok=True)
     try:
         p2o_ext.export(folder, 11, save_file=file)
-    except OwnFault:
+    except InternalError:
         raise
     except p2o_ext.ExportError:
         assert not file.exists()

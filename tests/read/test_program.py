@@ -1,7 +1,7 @@
 import paddle
 
 from onnxbase import normal
-from p2o_ext.program.simplify import simplify
+from p2o_ext.paddle_passes.simplify import simplify
 from p2o_ext.read.model import open_model
 
 

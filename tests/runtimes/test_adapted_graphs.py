@@ -27,7 +27,7 @@ def test_a_row_is_right_or_refused_for_each_target(op_case, rng, row):
         try:
             made = case.export(17, target=target)
         except p2o_ext.ExportError as error:
-            assert not isinstance(error, p2o_ext.errors.OwnFault)
+            assert not isinstance(error, p2o_ext.errors.InternalError)
             continue
         exported += 1
         if not any(output.name.endswith("_count") for output in made.result.outputs):

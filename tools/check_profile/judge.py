@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import p2o_ext
-from p2o_ext.errors import OwnFault
+from p2o_ext.errors import InternalError
 from p2o_ext.targets.profile import find_profile
 
 from .runtime import RuntimeProcess
@@ -34,14 +34,14 @@ class Judge:
     def __call__(self, case: Path) -> list[str]:
         """The verdict, in capitals if it is a fault of the profile, and its cause."""
         feeds, shapes = sorted(case.absolute().glob("inputs*.npz")), None
-        if self.fix_shapes or "fixed_inputs" in find_profile(self.target).faults:
+        if self.fix_shapes or "fixed_inputs" in find_profile(self.target).quirks:
             feeds = feeds[:1]
             shapes = {name: array.shape for name, array in np.load(feeds[0]).items()}
         with tempfile.TemporaryDirectory() as folder:
             options = {"target": self.target, "input_shapes": shapes}
             try:
                 made = p2o_ext.export(case, self.opset, save_file=Path(folder, "m.onnx"), **options)
-            except OwnFault as error:
+            except InternalError as error:
                 return ["BUG", str(error)]
             except p2o_ext.ExportError as error:
                 return ["refused", str(error).partition("\n")[2] or str(error)]

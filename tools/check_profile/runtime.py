@@ -9,7 +9,7 @@ from pathlib import Path
 
 import p2o_ext
 
-ADAPTERS = Path(p2o_ext.__file__).parent / "verification" / "runtimes"
+ADAPTERS = Path(p2o_ext.__file__).parent / "runtimes"
 #: With glibc, a runtime that reads what it never wrote is then wrong every time.
 _SPOIL_NEW_MEMORY = {"MALLOC_PERTURB_": "190"}
 

@@ -41,11 +41,11 @@ def _run(words: list[str], stands_in: bool) -> int:
     with _interrupts_deferred(), _modules_kept_from_collector():
         from p2o_ext import api  # noqa: F401
         from p2o_ext.cli import commands, paddle2onnx_flags
-        from p2o_ext.cli.arguments import make_parser
+        from p2o_ext.cli.arguments import parse
 
     if stands_in or paddle2onnx_flags.are_used_in(words):
         return paddle2onnx_flags.run(words, stands_in)
-    return commands.run(make_parser().parse_args(words))
+    return commands.run(parse(words))
 
 
 @contextmanager

@@ -11,13 +11,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 import p2o_ext
-from p2o_ext import pipeline, verification
+from p2o_ext import verification
 from p2o_ext.cli import report, stand_in
-from p2o_ext.cli.arguments import file_options, graph_options, parse_mapping
-from p2o_ext.errors import ExportError, own_faults_reported
-from p2o_ext.lower.support import supported_ops
+from p2o_ext.cli.flags import chosen_options, parse_mapping
+from p2o_ext.diagnose.inspection import inspect_source, survey_targets
+from p2o_ext.diagnose.support import supported_ops
+from p2o_ext.errors import ExportError, internal_errors_reported
 from p2o_ext.options import Options
-from p2o_ext.read.given import open_given
+from p2o_ext.source import open_source
 
 #: 2 is argparse's, for a wrong command line.
 _VERIFY_STATUS = {verification.DIFFERS: 1, verification.CANNOT_TELL: 3}
@@ -42,15 +43,13 @@ def load_plugins(files: Iterable[str]) -> None:
 
 
 def _export(args: Namespace) -> int:
-    files = {"save_file": args.save_file, "params_file": args.params_file}
-    result = p2o_ext.export(args.model, **files, **file_options(args), **graph_options(args))
-    print(report.exported(result, was_compared=bool(args.verify)))
+    print(report.exported(p2o_ext.export(args.model, **chosen_options(args))))
     return 0
 
 
 def _export_all(args: Namespace) -> int:
     per_model = args.per_model and parse_mapping(args.per_model, "--per-model")
-    options = file_options(args) | graph_options(args)
+    options = chosen_options(args)
     results = p2o_ext.export_all(
         args.folder, save_dir=args.save_dir, per_model=per_model, **options
     )
@@ -62,23 +61,28 @@ def _export_all(args: Namespace) -> int:
 
 
 def _inspect(args: Namespace) -> int:
-    options = Options(**graph_options(args))
-    with own_faults_reported(), open_given(args.model, args.params_file) as given:
-        found = pipeline.inspect(given, options)
+    options = Options(**chosen_options(args))
+    with internal_errors_reported(), open_source(args.model, options) as source:
+        found = inspect_source(source, options)
         if not args.json:  # The rest takes a few conversions for each target.
-            print(report.inspection(found, args.opset), end="\n\n", flush=True)
-        targets = pipeline.survey_targets(given, options, found)
+            print(
+                report.inspection(found, getattr(args, "opset", options.opset)),
+                end="\n\n",
+                flush=True,
+            )
+        targets = survey_targets(source, options, found)
     if args.json:
         print(json.dumps({**asdict(found), "targets": list(map(asdict, targets))}, indent=2))
     else:
-        print(report.reach(targets))
+        print(report.compatibility(targets))
     return 0
 
 
 def _verify(args: Namespace) -> int:
     settings = {"rtol": args.rtol, "atol": args.atol, "op_libraries": args.op_libraries}
     settings |= {"runtime": args.runtime, "expected": args.expected}
-    result = p2o_ext.verify(args.model, args.onnx_file, args.feed, **settings)
+    feed = args.feed[0] if args.feed and len(args.feed) == 1 else args.feed
+    result = p2o_ext.verify(args.model, args.onnx_file, feed, **settings)
     print(verification.describe(result))
     return _VERIFY_STATUS.get(result.verdict, 0)
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from p2o_ext import paddle2onnx
 from p2o_ext.cli import report
-from p2o_ext.cli.arguments import add_plugin_flag, parse_mapping, parse_names
+from p2o_ext.cli.arguments import add_plugin_flag
 from p2o_ext.cli.commands import load_plugins
-from p2o_ext.finish.metadata import installed_version
+from p2o_ext.cli.flags import parse_mapping, parse_names
+from p2o_ext.write.metadata import installed_version
 
 _OWN_FLAGS = ("-h", "--help", "-v", "--version")
 

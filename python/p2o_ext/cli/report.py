@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from p2o_ext.diagnose.compatibility import Compatibility
+from p2o_ext.diagnose.messages import describe_blockers
+from p2o_ext.diagnose.support import SupportedOp
 from p2o_ext.errors import ExportError, printable
-from p2o_ext.lower.blockers import describe_blockers
-from p2o_ext.lower.reach import Reach
-from p2o_ext.lower.support import SupportedOp
 from p2o_ext.results import Export, Inspection, OpInfo
 from p2o_ext.verification import NOT_VERIFIED
 
@@ -20,7 +20,7 @@ def _table(rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def _ends(model: Export | Inspection) -> str:
+def _inputs_and_outputs(model: Export | Inspection) -> str:
     rows = []
     for kind, ends in (("input", model.inputs), ("output", model.outputs)):
         for end in ends:
@@ -38,11 +38,10 @@ def _is_in_doubt(result: Export) -> bool:
     return any(warning.startswith(NOT_VERIFIED) for warning in result.warnings)
 
 
-def exported(result: Export, was_compared: bool = False) -> str:
-    checked = (
-        ", not confirmed" if _is_in_doubt(result) else ", verified against Paddle" * was_compared
-    )
-    return f"Wrote {printable(str(result.path))} (opset {result.opset}{checked})\n{_ends(result)}"
+def exported(result: Export) -> str:
+    checked = result._verdict and f", {result._verdict}"
+    wrote = f"Wrote {printable(str(result.path))} (opset {result.opset}{checked})"
+    return f"{wrote}\n{_inputs_and_outputs(result)}"
 
 
 def summary(results: Mapping[str, Export | ExportError]) -> str:
@@ -64,10 +63,10 @@ def inspection(found: Inspection, opset: int | str) -> str:
         at = "at every opset" if opset == "lowest" else at
         verdict = [f"What blocks an export {at}:", *describe_blockers(found.blockers)]
     verdict.append(f"Lowest opset that works: {found.lowest_opset or 'none'}")
-    return "\n\n".join([_ends(found), op_counts(found.ops), "\n".join(verdict)])
+    return "\n\n".join([_inputs_and_outputs(found), op_counts(found.ops), "\n".join(verdict)])
 
 
-def reach(targets: Sequence[Reach]) -> str:
+def compatibility(targets: Sequence[Compatibility]) -> str:
     rows: list[Sequence[object]] = [("target", "lowest opset", "blocked by", "what would help")]
     reasons = []
     for entry in targets:

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from p2o_ext.errors import ExportError
-from p2o_ext.host import STAND_IN_VARIABLE, STAND_IN_VERSION
+from p2o_ext.worker import STAND_IN_VARIABLE, STAND_IN_VERSION
 
 #: PaddleX looks for the distribution, and paddle.onnx.export for the module.
 _FILES = {

@@ -1,1 +1,1 @@
-"""The walk that turns each op of a Program into ONNX nodes."""
+"""Lowering: the only stage that crosses from Paddle ops to ONNX nodes."""

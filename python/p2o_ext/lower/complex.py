@@ -14,10 +14,10 @@ import numpy as np
 import onnx_ir as ir
 
 from p2o_ext._core import Unsupported
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Value
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
 from p2o_ext.lower import complex_arithmetic, control_flow
-from p2o_ext.lower.bound import PART_DTYPES, Bound, Complex, tensor
+from p2o_ext.lower.lowered_value import PART_DTYPES, Complex, LoweredValue, tensor
 from p2o_ext.program import Block, Op, TensorType, Var
 from p2o_ext.read import dtypes
 
@@ -55,14 +55,16 @@ _MOST_FACTORS = 4
 _SIZES = frozenset("is_empty numel shape shape64".split())
 
 
-def is_involved(op: Op, operands: Sequence[Bound]) -> bool:
+def is_involved(op: Op, operands: Sequence[LoweredValue]) -> bool:
     if op.name in _MAKERS or str(op.attributes.get("dtype")) in _PART_NAMES:
         return True
     return any(map(_is_complex, operands)) or any(map(_is_declared_complex, op.results))
 
 
-def _is_complex(bound: Bound) -> bool:
-    return isinstance(bound, Complex) or (isinstance(bound, Value) and bound.element in PART_DTYPES)
+def _is_complex(lowered: LoweredValue) -> bool:
+    return isinstance(lowered, Complex) or (
+        isinstance(lowered, Value) and lowered.dtype in PART_DTYPES
+    )
 
 
 def _is_declared_complex(var: Var) -> bool:
@@ -90,10 +92,12 @@ def _attributes_of_part(op: Op, part: int) -> dict[str, Any]:
 class ComplexOps:
     emitter: Emitter
     #: Converts an op whose operands are all real.
-    convert_real: Callable[[Op, list[Bound]], Sequence[Bound]]
+    convert_real: Callable[[Op, list[LoweredValue]], Sequence[LoweredValue]]
     walk_block: control_flow.WalkBlock
 
-    def convert(self, op: Op, operands: list[Bound], has_rule: bool) -> Sequence[Bound]:
+    def convert(
+        self, op: Op, operands: list[LoweredValue], has_rule: bool
+    ) -> Sequence[LoweredValue]:
         name, g = op.name, self.emitter
         if has_rule or name in _MAKERS or name in _READERS:
             return self._by_lists(op, operands)
@@ -118,14 +122,14 @@ class ComplexOps:
             return [result if isinstance(result, Value) else Complex(*result)]
         raise Unsupported("it is not converted for complex tensors")
 
-    def _parts(self, bound: Bound) -> Complex:
+    def _parts(self, lowered: LoweredValue) -> Complex:
         """Of a real tensor, or a list of them, too."""
-        if isinstance(bound, Complex):
-            return bound
-        if isinstance(bound, list):
-            return Complex(bound, list(map(self._zeros_like, bound)))
-        value = tensor(bound)
-        if value.element not in PART_DTYPES:
+        if isinstance(lowered, Complex):
+            return lowered
+        if isinstance(lowered, list):
+            return Complex(lowered, list(map(self._zeros_like, lowered)))
+        value = tensor(lowered)
+        if value.dtype not in PART_DTYPES:
             return Complex(value, self._zeros_like(value))
         if (contents := value.contents()) is None:
             raise Unsupported(
@@ -138,15 +142,15 @@ class ComplexOps:
         )
         return Complex(real, imaginary)
 
-    def _tensors(self, bound: Bound) -> complex_arithmetic.Parts:
-        parts = self._parts(bound)
+    def _tensors(self, lowered: LoweredValue) -> complex_arithmetic.Parts:
+        parts = self._parts(lowered)
         return tensor(parts.real), tensor(parts.imaginary)
 
     def _zeros_like(self, x: Value) -> Value:
         build = self.emitter.build
-        return build.full([build.size(x, axis) for axis in range(x.rank)], x.element, 0)
+        return build.full([build.size(x, axis) for axis in range(x.rank)], x.dtype, 0)
 
-    def _by_lists(self, op: Op, operands: list[Bound]) -> list[Bound]:
+    def _by_lists(self, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
         given = [list(self._tensors(x)) if _is_complex(x) else x for x in operands]
         return [
             Complex(*result)
@@ -155,14 +159,14 @@ class ComplexOps:
             for result, var in zip(self.convert_real(op, given), op.results, strict=False)
         ]
 
-    def _cast(self, op: Op, x: Bound) -> Bound:
+    def _cast(self, op: Op, x: LoweredValue) -> LoweredValue:
         if op.attributes["dtype"] in _PART_NAMES:
             of_part = replace(op, attributes=_attributes_of_part(op, 0))
             return Complex(*(tensor(self.convert_real(of_part, [y])[0]) for y in self._tensors(x)))
         real, imaginary = (tensor(self.convert_real(op, [y])[0]) for y in self._tensors(x))
         return self.emitter.op("Or", real, imaginary) if op.attributes["dtype"] == "bool" else real
 
-    def _linear(self, op: Op, operands: list[Bound]) -> list[Bound]:
+    def _linear(self, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
         split = {i: self._parts(operands[i]) for i in _LINEAR[op.name]}
         if op.name == "expand_as":  # Its other operand only gives a shape.
             operands = [self._parts(x).real if _is_complex(x) else x for x in operands]
@@ -175,13 +179,13 @@ class ComplexOps:
             )
             for part in (0, 1)
         )
-        results: list[Bound] = []
+        results: list[LoweredValue] = []
         for first, second in zip(real, imaginary, strict=True):
             is_set = isinstance(first, Value | list) and isinstance(second, Value | list)
             results.append(Complex(first, second) if is_set else None)  # type: ignore[arg-type]
         return results
 
-    def _product(self, op: Op, operands: list[Bound]) -> Complex:
+    def _product(self, op: Op, operands: list[LoweredValue]) -> Complex:
         """Each choice of parts is a term, which has a factor i for each imaginary one."""
         takes_list = op.name in _PRODUCTS_OF_LISTS
         if takes_list:
@@ -203,17 +207,17 @@ class ComplexOps:
             sums[part] = accumulate(sums[part], term) if part in sums else term
         return Complex(sums[0], sums[1])
 
-    def _control_flow(self, op: Op, operands: list[Bound]) -> list[Bound]:
+    def _control_flow(self, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
         """As the same op with two results for each complex one. A loop's condition comes first."""
 
-        def split(bounds: Sequence[Bound]) -> list[Bound]:
-            first = len(bounds) - len(op.results)
-            flat = list(bounds[:first])
-            for bound, var in zip(bounds[first:], op.results, strict=True):
-                flat += self._tensors(bound) if _is_declared_complex(var) else [bound]
+        def split(lowered_values: Sequence[LoweredValue]) -> list[LoweredValue]:
+            first = len(lowered_values) - len(op.results)
+            flat = list(lowered_values[:first])
+            for lowered, var in zip(lowered_values[first:], op.results, strict=True):
+                flat += self._tensors(lowered) if _is_declared_complex(var) else [lowered]
             return flat
 
-        def joined(flat: Sequence[Bound]) -> list[Bound]:
+        def joined(flat: Sequence[LoweredValue]) -> list[LoweredValue]:
             rest = iter(flat)
             return [
                 Complex(tensor(next(rest)), tensor(next(rest)))
@@ -222,7 +226,7 @@ class ComplexOps:
                 for var in op.results
             ]
 
-        def walk_block(block: Block, arguments: Sequence[Bound]) -> list[Bound]:
+        def walk_block(block: Block, arguments: Sequence[LoweredValue]) -> list[LoweredValue]:
             return split(self.walk_block(block, joined(arguments) if arguments else ()))
 
         results: list[Var] = []

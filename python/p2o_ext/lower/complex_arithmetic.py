@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from p2o_ext import _core
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Value
-from p2o_ext.lower.bound import tensor
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
+from p2o_ext.lower.lowered_value import tensor
 
 Parts = tuple[Value, Value]
 
@@ -51,12 +51,12 @@ def _power(g: Emitter, x: Parts, exponent: Parts) -> Parts:
     real, imaginary = _exp(g, _times(g, _log(g, x), exponent))
     # Zero has no logarithm. Its powers are 0, but for the zeroth.
     has_log = g.op("Not", b.equal(_squared_size(g, x), 0))
-    of_zero = b.cast(b.equal(_squared_size(g, exponent), 0), real.element)
+    of_zero = b.cast(b.equal(_squared_size(g, exponent), 0), real.dtype)
     return b.where(has_log, real, of_zero), b.where(has_log, imaginary, 0)
 
 
 def raised(g: Emitter, x: Parts, exponent: float) -> Parts:
-    real, imaginary = (g.build.full([], x[0].element, number) for number in (exponent, 0))
+    real, imaginary = (g.build.full([], x[0].dtype, number) for number in (exponent, 0))
     return _power(g, x, (real, imaginary))
 
 

@@ -8,30 +8,30 @@ import numpy as np
 from onnx_ir import DataType
 
 from p2o_ext._core import Unsupported
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Value
-from p2o_ext.lower.bound import Bound, tensor
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
+from p2o_ext.lower.lowered_value import LoweredValue, tensor
 from p2o_ext.lower.tensor_array import TensorArray
 from p2o_ext.program import ArrayType, Op
 
-Convert = Callable[[Emitter, Op, list[Bound]], list[Bound]]
+Convert = Callable[[Emitter, Op, list[LoweredValue]], list[LoweredValue]]
 
 
-def _list(bound: Bound) -> list[Value]:
-    if not isinstance(bound, list):
+def _list(lowered: LoweredValue) -> list[Value]:
+    if not isinstance(lowered, list):
         raise Unsupported("its operand is not a list of tensors")
-    return bound
+    return lowered
 
 
-def _array(bound: Bound) -> TensorArray:
-    if not isinstance(bound, TensorArray):
+def _array(lowered: LoweredValue) -> TensorArray:
+    if not isinstance(lowered, TensorArray):
         raise Unsupported("its operand is not a tensor array")
-    return bound
+    return lowered
 
 
-def _index(bound: Bound) -> Value:
+def _index(lowered: LoweredValue) -> Value:
     """Slices give their bounds as a tensor or as a list of one."""
-    return tensor(bound[0] if isinstance(bound, list) and len(bound) == 1 else bound)
+    return tensor(lowered[0] if isinstance(lowered, list) and len(lowered) == 1 else lowered)
 
 
 def _whole(op: Op, name: str) -> int:
@@ -40,21 +40,21 @@ def _whole(op: Op, name: str) -> int:
     return number
 
 
-def _item(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+def _item(emitter: Emitter, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
     items, index = _list(operands[0]), _whole(op, "index")
     if not 0 <= index < len(items):
         raise Unsupported(f"its list has no item {index}")
     return [items[index]]
 
 
-def _create(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+def _create(emitter: Emitter, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
     declared = op.results[0].type
     if not isinstance(declared, ArrayType):
         raise Unsupported("the dtype of its elements is unknown")
     return [TensorArray(emitter, declared.element)]
 
 
-def _to_tensor(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+def _to_tensor(emitter: Emitter, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
     array, axis, stack = _array(operands[0]), _whole(op, "axis"), bool(_whole(op, "use_stack"))
     whole = array.concatenated(axis, stack)
     if isinstance(array.content, tuple) and array.content:
@@ -67,12 +67,12 @@ def _to_tensor(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
     return [whole, emitter.op("Cast", sizes, to=int(DataType.INT32))]
 
 
-def _pop(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+def _pop(emitter: Emitter, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
     array, at = _array(operands[0]), emitter.constant(np.array(_whole(op, "index"), np.int64))
     return [array.without(at), array.read(at)]
 
 
-def _read(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+def _read(emitter: Emitter, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
     return [_array(operands[0]).read(_index(operands[1]))]
 
 
@@ -100,7 +100,7 @@ _OPERAND_COUNTS = {
 }
 
 
-def convert(emitter: Emitter, op: Op, operands: list[Bound]) -> list[Bound]:
+def convert(emitter: Emitter, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
     if len(operands) < _OPERAND_COUNTS.get(op.name, 1):
         raise Unsupported("it has too few operands")
     return (LIST_OPS | ARRAY_OPS)[op.name](emitter, op, operands)

@@ -9,15 +9,16 @@ from functools import partial
 from onnx_ir import DataType
 
 from p2o_ext._core import Unsupported
-from p2o_ext.graph import subgraphs
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Value
+from p2o_ext.builder import subgraphs
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
+from p2o_ext.legalize.legalizer import padder_of
 from p2o_ext.lower import unrolling
-from p2o_ext.lower.bound import Bound, tensor, with_declared_rank
+from p2o_ext.lower.lowered_value import LoweredValue, tensor, with_declared_rank
 from p2o_ext.lower.tensor_array import Packed, TensorArray, merge_types
 from p2o_ext.program import ArrayType, Block, Op, TensorType, Var
 
-WalkBlock = Callable[[Block, Sequence[Bound]], list[Bound]]
+WalkBlock = Callable[[Block, Sequence[LoweredValue]], list[LoweredValue]]
 
 OPS = ("if", "select_input", "while")
 
@@ -42,7 +43,7 @@ class ControlFlow:
         self._emitter, self._walk_block = emitter, walk_block
         self._learnt: dict[Op, _Learnt] = {}
 
-    def convert(self, op: Op, operands: list[Bound]) -> list[Bound]:
+    def convert(self, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
         if op.name == "select_input" and len(operands) != 3:
             raise Unsupported("it selects among more than two values")
         emitter, learnt = self._emitter, self._learnt.setdefault(op, _Learnt())
@@ -50,10 +51,10 @@ class ControlFlow:
         taken = unrolling.decided(emitter, condition)
         if taken is not None and not (is_loop and taken):
             return operands[1:] if is_loop else self._side(op, operands, taken)
-        may_unroll = emitter.has_fault("varying_loop_shapes") or not emitter.has("Loop")
+        may_unroll = emitter.has_quirk("varying_loop_shapes") or not emitter.has("Loop")
         may_unroll |= emitter.is_too_deep_for_loop
         may_unroll = may_unroll and emitter.opset >= subgraphs.LOWEST_OPSET
-        is_optional = may_unroll if is_loop else emitter.padder is not None
+        is_optional = may_unroll if is_loop else padder_of(emitter) is not None
         while learnt.obstacle is None:
             try:
                 with emitter.atomically():
@@ -65,10 +66,11 @@ class ControlFlow:
                     raise
                 learnt.obstacle = obstacle
         if not is_loop:
-            assert emitter.padder
+            padder = padder_of(emitter)
+            assert padder
             side = partial(self._side, op, operands)
             return unrolling.both_branches(
-                emitter.padder, condition, lambda taken: self._typed(op, side(taken))
+                padder, condition, lambda taken: self._typed(op, side(taken))
             )
         try:
             initial = self._typed(op, operands[1:])
@@ -76,30 +78,30 @@ class ControlFlow:
         except unrolling.NoBound as unbounded:
             raise Unsupported(f"{learnt.obstacle}, and {unbounded}") from None
 
-    def _side(self, op: Op, operands: list[Bound], taken: bool) -> list[Bound]:
+    def _side(self, op: Op, operands: list[LoweredValue], taken: bool) -> list[LoweredValue]:
         if op.name == "select_input":
             return [operands[1 + taken]]
         return self._walk_block(op.blocks[not taken], ())
 
-    def _trip(self, op: Op, variables: Sequence[Bound]) -> tuple[Value, list[Bound]]:
+    def _trip(self, op: Op, variables: Sequence[LoweredValue]) -> tuple[Value, list[LoweredValue]]:
         go_on, *following = self._walk_block(op.blocks[0], variables)
         return self._condition(go_on), self._typed(op, following)
 
-    def _if(self, op: Op, condition: Value, operands: list[Bound]) -> list[Bound]:
+    def _if(self, op: Op, condition: Value, operands: list[LoweredValue]) -> list[LoweredValue]:
         shapes = set()
 
         def branch(taken: bool) -> list[Value]:
             tensors = self._flatten(op, self._side(op, operands, taken))
             shapes.add(tuple(value.dims for value in tensors))
-            if self._emitter.padder and len(shapes) > 1:
+            if padder_of(self._emitter) and len(shapes) > 1:
                 raise Unsupported("its branches return different shapes")
             return tensors
 
         results = self._emitter.branch(condition, lambda: branch(True), lambda: branch(False))
         return self._unflatten(op, results)
 
-    def _while(self, op: Op, condition: Value, operands: list[Bound]) -> list[Bound]:
-        is_rigid = self._emitter.has_fault("varying_loop_shapes")
+    def _while(self, op: Op, condition: Value, operands: list[LoweredValue]) -> list[LoweredValue]:
+        is_rigid = self._emitter.has_quirk("varying_loop_shapes")
 
         def body(iteration: Value, carried: list[Value]) -> list[Value]:
             go_on, following = self._trip(op, self._unflatten(op, carried))
@@ -124,37 +126,37 @@ class ControlFlow:
                 raise Unsupported("its variables change shape, which this target's Loop forbids")
             self._emitter.warn("its variables must keep their sizes from one trip to the next")
 
-    def _condition(self, bound: Bound) -> Value:
+    def _condition(self, lowered: LoweredValue) -> Value:
         build = self._emitter.build
-        return build.reshape(build.cast(tensor(bound), DataType.BOOL), [])
+        return build.reshape(build.cast(tensor(lowered), DataType.BOOL), [])
 
-    def _flatten(self, op: Op, bounds: Sequence[Bound]) -> list[Value]:
+    def _flatten(self, op: Op, lowered_values: Sequence[LoweredValue]) -> list[Value]:
         """The tensors that stand for the op's results, or for its loop variables."""
         elements, before = self._learnt[op].elements, dict(self._learnt[op].elements)
         tensors = []
-        for position, bound in enumerate(self._typed(op, bounds)):
-            if isinstance(bound, TensorArray):
-                element = elements[position] = merge_types(elements.get(position), bound.element)
-                tensors += bound.packed_as(element).tensors
+        for position, lowered in enumerate(self._typed(op, lowered_values)):
+            if isinstance(lowered, TensorArray):
+                element = elements[position] = merge_types(elements.get(position), lowered.element)
+                tensors += lowered.packed_as(element).tensors
             else:
-                tensors.append(tensor(bound))
+                tensors.append(tensor(lowered))
         if any(elements[position] != element for position, element in before.items()):
             raise _Stale
         return tensors
 
-    def _typed(self, op: Op, bounds: Sequence[Bound]) -> list[Bound]:
+    def _typed(self, op: Op, lowered_values: Sequence[LoweredValue]) -> list[LoweredValue]:
         return [
-            self._as_array(bound, var.type)
+            self._as_array(lowered, var.type)
             if isinstance(var.type, ArrayType)
-            else self._conformed(tensor(bound), var)
-            for bound, var in zip(bounds, op.results, strict=True)
+            else self._conformed(tensor(lowered), var)
+            for lowered, var in zip(lowered_values, op.results, strict=True)
         ]
 
-    def _as_array(self, bound: Bound, declared: ArrayType) -> TensorArray:
+    def _as_array(self, lowered: LoweredValue, declared: ArrayType) -> TensorArray:
         """A list that only one branch creates has a number as its placeholder in the other."""
-        if isinstance(bound, TensorArray):
-            return bound
-        if tensor(bound).known is None:
+        if isinstance(lowered, TensorArray):
+            return lowered
+        if tensor(lowered).const_array is None:
             raise Unsupported("a value is a tensor on one path and a tensor array on another")
         return TensorArray(self._emitter, declared.element)
 
@@ -162,18 +164,18 @@ class ControlFlow:
         """A variable that has no value yet on one path gets a constant of any dtype and rank."""
         if not isinstance(var.type, TensorType):
             return value
-        if value.known is not None:
+        if value.const_array is not None:
             value = self._emitter.op("Cast", value, to=int(var.type.dtype))
         return with_declared_rank(self._emitter, value, var.type)
 
-    def _unflatten(self, op: Op, tensors: Sequence[Value]) -> list[Bound]:
+    def _unflatten(self, op: Op, tensors: Sequence[Value]) -> list[LoweredValue]:
         remaining: Iterator[Value] = iter(tensors)
-        bounds: list[Bound] = []
+        lowered_values: list[LoweredValue] = []
         for position, var in enumerate(op.results):
             if isinstance(var.type, ArrayType):
                 element = self._learnt[op].elements.get(position)
                 packed = Packed(next(remaining), next(remaining), next(remaining), element)
-                bounds.append(TensorArray(self._emitter, var.type.element, packed))
+                lowered_values.append(TensorArray(self._emitter, var.type.element, packed))
             else:
-                bounds.append(next(remaining))
-        return bounds
+                lowered_values.append(next(remaining))
+        return lowered_values

@@ -4,37 +4,28 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from pathlib import Path
 
 import onnx_ir as ir
 
 from p2o_ext._core import Unsupported
-from p2o_ext.cli.progress import progress
-from p2o_ext.finish.assemble import assemble
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.merging import MergingEmitter
-from p2o_ext.graph.value import Value
-from p2o_ext.lower.bound import PART_DTYPES, Bound, Complex, placeholder
-from p2o_ext.lower.ends import Ends, make_ends
+from p2o_ext.builder.assemble import assemble
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
+from p2o_ext.legalize.legalizer import Legalizer, padder_of
+from p2o_ext.lower.converter import OpSource
 from p2o_ext.lower.fused_walk import FusedWalk
-from p2o_ext.lower.padding import Padder
-from p2o_ext.lower.padding.outputs import as_outputs, count_name
+from p2o_ext.lower.graph_io import GraphIO, make_graph_io
+from p2o_ext.lower.lowered_value import PART_DTYPES, Complex, LoweredValue, placeholder
+from p2o_ext.lower.padded_outputs import as_outputs, count_name
 from p2o_ext.lower.rules import Rules
-from p2o_ext.lower.walk import Converter
 from p2o_ext.options import Options
-from p2o_ext.program import Op, TensorType, Var
-from p2o_ext.program.patterns import fuse
-from p2o_ext.read.given import GivenModel
-from p2o_ext.results import Blocker, OpInfo, TensorInfo
-from p2o_ext.targets import resolve_target
-from p2o_ext.targets.cautions import cautions
-
-_DEFORM_CONV_NOTICE = (
-    "The model uses ONNX DeformConv. onnxruntime has it from 1.25, OpenVINO has it, and TensorRT "
-    "from 10.1 as a plugin; older onnxruntime, MNN, RKNN and OpenCV do not. For a decomposition "
-    'into standard ops, pass without=["DeformConv"] (--without DeformConv), a target, or an opset '
-    "below 19."
-)
+from p2o_ext.program import Op, Program, TensorType, Var
+from p2o_ext.progress import progress
+from p2o_ext.read.model import SavedModel
+from p2o_ext.results import Blocker, OpInfo, Precision, TensorInfo
+from p2o_ext.targets import Target
 
 
 @dataclass(frozen=True)
@@ -48,60 +39,50 @@ class Conversion:
     warnings: tuple[str, ...]
     #: The first exception that a user's rule raised.
     cause: BaseException | None
+    precision: Precision | None = None
 
 
-def convert(given: GivenModel, options: Options) -> Conversion:
-    saved = given.saved
-    target = resolve_target(
-        options.target, options.opset, list(options.without), options.static_shapes
-    )
-    if options.fuse:
-        fused = fuse(saved.program, saved.weights, given.rules.ops, target, options.fp16)
-        saved = replace(saved, program=fused)
-    body = saved.program.body
-    emitter = (MergingEmitter if options.fuse else Emitter)(target, options.fold_constants)
-    emitter.padder = Padder(emitter) if target.static_shapes else None
-    ends = make_ends(saved.program, _for_kept_inputs(given, options), emitter.symbols)
+def lower(
+    model: SavedModel,
+    original: Program,
+    target: Target,
+    options: Options,
+    rules: Rules,
+    scratch: Path,
+) -> Conversion:
+    """`original` is the model's program before the passes. Its ops are those that are reported."""
+    body = model.program.body
+    emitter = Emitter(target, Legalizer(peepholes=options.fuse), options.fold_constants)
+    graph_io = make_graph_io(emitter, model, options)
     with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
-        walk = FusedWalk(saved, emitter, given.rules, given.scratch, lambda: advance(1))
-        results = walk.block(body, list(ends.inputs.values()))
-    if walk.is_blocked_by_fusion:  # The ops may convert one by one, or else be named one by one.
-        return convert(given, replace(options, fuse=False))
-
-    blockers = [*_input_blockers(emitter, ends), *walk.blockers.values()]
-    outputs = _outputs(emitter, ends, zip(results, body.yields, strict=True), blockers)
-    model = assemble(emitter, ends.inputs, outputs, ends.axis_names)
-    ops = _op_counts(walk.original_sources(given.saved.program.body), given.rules)
+        converter = FusedWalk(model, emitter, rules, scratch, lambda: advance(1))
+        results = converter.block(body, graph_io.arguments)
+    blockers = [*_input_blockers(emitter, graph_io), *converter.blockers.values()]
+    outputs = _outputs(emitter, graph_io, zip(results, body.yields, strict=True), blockers)
+    onnx_model = assemble(emitter, graph_io.inputs, outputs, graph_io.axis_names)
+    ops = _op_counts(converter.original_sources(original.body), rules)
+    warnings = [*model.notes, *graph_io.warnings, *dict.fromkeys(emitter.warnings)]
+    warnings += [
+        f"{entry.op} was converted by paddle2onnx, since p2o_ext has no rule for it, so the "
+        "result has not been checked against Paddle. Export with verify=True (--verify)."
+        for entry in ops
+        if entry.source == "host"
+    ]
     return Conversion(
-        model,
-        inputs=tuple(map(_tensor_info, model.graph.inputs)),
-        outputs=tuple(map(_tensor_info, model.graph.outputs)),
+        onnx_model,
+        inputs=tuple(map(_tensor_info, onnx_model.graph.inputs)),
+        outputs=tuple(map(_tensor_info, onnx_model.graph.outputs)),
         ops=ops,
         blockers=tuple(blockers),
-        warnings=(
-            *saved.notes,
-            *ends.warnings,
-            *dict.fromkeys(emitter.warnings),
-            *cautions(model.graph, target),
-            *_warnings(model, ops, options),
-        ),
-        cause=walk.cause,
+        warnings=tuple(warnings),
+        cause=converter.cause,
     )
 
 
-def _for_kept_inputs(given: GivenModel, options: Options) -> Options:
-    """The shape of an input that a cut has dropped may still be given."""
-    if not (given.whole and options.input_shapes):
-        return options
-    dropped = set(given.whole.input_names) - set(given.saved.program.input_names)
-    shapes = {name: shape for name, shape in options.input_shapes.items() if name not in dropped}
-    return replace(options, input_shapes=shapes)
-
-
-def _input_blockers(emitter: Emitter, ends: Ends) -> Iterator[Blocker]:
+def _input_blockers(emitter: Emitter, graph_io: GraphIO) -> Iterator[Blocker]:
     profile = emitter.target.profile
-    for name, value in ends.inputs.items():
-        if (dtype := value.element.numpy().name) in profile.no_inputs:
+    for name, value in graph_io.inputs.items():
+        if (dtype := value.dtype.numpy().name) in profile.no_inputs:
             reason = f"{profile.name} takes no {dtype} input; save the model with another dtype"
             yield Blocker("input", name, reason, None)
         elif 0 in (value.dims or ()) and "empty" in profile.never.get("any", ()):
@@ -109,22 +90,25 @@ def _input_blockers(emitter: Emitter, ends: Ends) -> Iterator[Blocker]:
 
 
 def _outputs(
-    emitter: Emitter, ends: Ends, results: Iterable[tuple[Bound, Var]], blockers: list[Blocker]
+    emitter: Emitter,
+    graph_io: GraphIO,
+    results: Iterable[tuple[LoweredValue, Var]],
+    blockers: list[Blocker],
 ) -> dict[str, Value]:
     """By name: the model's own, then the counts of those that are padded."""
     own: dict[str, Value] = {}
     counts: dict[str, Value] = {}
-    taken = {*ends.inputs, *ends.output_names}
-    for name, (result, var) in zip(ends.output_names, results, strict=True):
+    taken = {*graph_io.inputs, *graph_io.output_names}
+    for name, (result, var) in zip(graph_io.output_names, results, strict=True):
         emitter.op_name, emitter.label = "fetch", name
         try:
             value, count = _tensor_of_known_rank(result), None
-            if emitter.padder and value.padded:
+            if (padder := padder_of(emitter)) and value.padded:
                 if count_name(name) in taken:
                     raise Unsupported(
                         f"its count needs the name {count_name(name)}, which is taken"
                     )
-                value, count = as_outputs(emitter.padder, value, var)
+                value, count = as_outputs(padder, value, var)
             is_new = value.producer() in emitter.nodes and value not in own.values()
             own[name] = value if is_new or blockers else emitter.copy(value)
             if count:
@@ -135,8 +119,8 @@ def _outputs(
     return own | counts
 
 
-def _tensor_of_known_rank(result: Bound) -> Value:
-    if isinstance(result, Complex) or (isinstance(result, Value) and result.element in PART_DTYPES):
+def _tensor_of_known_rank(result: LoweredValue) -> Value:
+    if isinstance(result, Complex) or (isinstance(result, Value) and result.dtype in PART_DTYPES):
         raise Unsupported("the output is complex, which runtimes lack; return paddle.as_real of it")
     if not isinstance(result, Value):
         raise Unsupported("the output is not a tensor; stack or concatenate it before returning it")
@@ -159,7 +143,7 @@ def _tensor_info(value: ir.Value) -> TensorInfo:
     return TensorInfo(value.name, value.dtype.numpy().name, shape)
 
 
-def _op_counts(sources: Mapping[Op, Converter], rules: Rules) -> tuple[OpInfo, ...]:
+def _op_counts(sources: Mapping[Op, OpSource], rules: Rules) -> tuple[OpInfo, ...]:
     counts = Counter(
         (rules.registered_as(op.name) if source == "user" else op.name, source, rung)
         for op, (source, rung) in sources.items()
@@ -167,15 +151,3 @@ def _op_counts(sources: Mapping[Op, Converter], rules: Rules) -> tuple[OpInfo, .
     )
     ops = (OpInfo(name, count, source, rung) for (name, source, rung), count in counts.items())
     return tuple(sorted(ops, key=lambda entry: (entry.op, entry.source, entry.rung or 0)))
-
-
-def _warnings(model: ir.Model, ops: tuple[OpInfo, ...], options: Options) -> list[str]:
-    warnings = [
-        f"{entry.op} was converted by paddle2onnx, since p2o_ext has no rule for it, so the "
-        "result has not been checked against Paddle. Export with verify=True (--verify)."
-        for entry in ops
-        if entry.source == "host"
-    ]
-    if options.target is None and any(n.op_type == "DeformConv" for n in model.graph.all_nodes()):
-        warnings.append(_DEFORM_CONV_NOTICE)
-    return warnings

@@ -8,19 +8,19 @@ from contextlib import suppress
 import onnx_ir as ir
 
 from p2o_ext._core import Unsupported
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.sizes import fixed
-from p2o_ext.graph.value import Value
-from p2o_ext.lower.bound import Bound, tensor, without_arrays
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.sizes import fixed
+from p2o_ext.builder.value import Value
+from p2o_ext.lower.converter import Converter, OpSource
+from p2o_ext.lower.lowered_value import LoweredValue, tensor, without_arrays
 from p2o_ext.lower.site import Site
-from p2o_ext.lower.walk import Converter, Walk
+from p2o_ext.paddle_passes.fusion import Folded, Fused, Shortcut
 from p2o_ext.program import Block, Op, Var
-from p2o_ext.program.patterns import Folded, Fused, Shortcut
 
 _WITH_BIAS = {"Conv": "Conv", "ConvTranspose": "ConvTranspose", "MatMul": "Gemm"}
 
 
-class FusedWalk(Walk):
+class FusedWalk(Converter):
     #: Whether a Shortcut's steps are being converted only for their sizes.
     _is_trying = False
 
@@ -30,12 +30,12 @@ class FusedWalk(Walk):
         took_shortcut = any(isinstance(op, Shortcut) for op in self.sources)
         return any(took_shortcut or isinstance(op, Fused) for op in self.blockers)
 
-    def original_sources(self, body: Block) -> dict[Op, Converter]:
+    def original_sources(self, body: Block) -> dict[Op, OpSource]:
         """For the program as it was. An op that was folded away needed none but its lowest rung."""
         own = {op.label: by for op, by in self.sources.items() if not isinstance(op, Folded)}
         kept = (*self._model.program.body.all_ops(), *self.blockers)
         seen = {op.label for op in kept if not isinstance(op, Folded)}
-        found: dict[Op, Converter] = {}
+        found: dict[Op, OpSource] = {}
         for op in body.all_ops():
             if op.label in own:
                 found[op] = own[op.label]
@@ -43,7 +43,7 @@ class FusedWalk(Walk):
                 found[op] = "table", min(self._table[op.name].rungs)
         return found
 
-    def _op(self, op: Op) -> list[Bound]:
+    def _op(self, op: Op) -> list[LoweredValue]:
         if not isinstance(op, Shortcut):
             return super()._op(op)
         emitter, operands = self._emitter, {var: self._lookup(var) for var in op.operands if var}
@@ -53,7 +53,7 @@ class FusedWalk(Walk):
         self.sources.pop(op, None)  # A loop's body is converted again, with looser shapes.
         return self.block(op.steps, [])
 
-    def _take(self, op: Shortcut, operands: dict[Var, Bound]) -> list[Bound]:
+    def _take(self, op: Shortcut, operands: dict[Var, LoweredValue]) -> list[LoweredValue]:
         emitter, steps = self._emitter, op.steps
         mark, self._is_trying = emitter.mark(), True
         try:
@@ -65,7 +65,7 @@ class FusedWalk(Walk):
         site = Site(emitter, operands | tried, tried)
         site.require(self.blockers.keys().isdisjoint(steps.ops))
         result, expected = op.lower(site), tensor(expected)
-        site.require((result.element, result.rank) == (expected.element, expected.rank))
+        site.require((result.dtype, result.rank) == (expected.dtype, expected.rank))
         sizes = map(fixed, zip(result.dims or (), expected.dims or (), strict=True))
         site.require(all(not pair or pair[0] == pair[1] for pair in sizes))
         self._annotate(op, 0, result, op.results[0].type, set(emitter.nodes[mark[0] :]))
@@ -73,14 +73,14 @@ class FusedWalk(Walk):
         return [result]
 
     def _by_first_source(
-        self, op: Op, operands: list[Bound], used: list[bool]
-    ) -> tuple[Sequence[Bound], Converter]:
+        self, op: Op, operands: list[LoweredValue], used: list[bool]
+    ) -> tuple[Sequence[LoweredValue], OpSource]:
         if isinstance(op, Folded):
             return [self._folded(op)], ("table", None)
         if self._is_trying and op.name == "grid_sample":  # Its decomposition takes long to emit.
             x, grid = map(tensor, operands)
             dims = x.dims and grid.dims and (*x.dims[:2], *grid.dims[1:-1])
-            return [Value(x.element, dims)], ("table", None)
+            return [Value(x.dtype, dims)], ("table", None)
         if not isinstance(op, Fused):
             return super()._by_first_source(op, operands, used)
         _check_assumptions(op, tensor(operands[0]))
@@ -91,12 +91,12 @@ class FusedWalk(Walk):
 
     def _folded(self, op: Folded) -> Value:
         contents = op.contents
-        made: ir.TensorProtocol = ir.LazyTensor(
+        results: ir.TensorProtocol = ir.LazyTensor(
             lambda: ir.Tensor(contents.read()), contents.dtype, ir.Shape(contents.shape)
         )
         if contents.is_small:
-            made = ir.Tensor(contents.read())
-        return self._emitter.weight(made, self._emitter.name("weight"))
+            results = ir.Tensor(contents.read())
+        return self._emitter.weight(results, self._emitter.name("weight"))
 
 
 def _check_assumptions(op: Fused, x: Value) -> None:

@@ -10,12 +10,13 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike
 
 from p2o_ext._core import Unsupported
-from p2o_ext.graph import inference
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Array, Value
-from p2o_ext.lower.bound import Operand
+from p2o_ext.builder import inference
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Array, Value
+from p2o_ext.lower.lowered_value import Operand
 from p2o_ext.lower.rules import Rule
 from p2o_ext.program import ListType, Op, TensorType, Type
+from p2o_ext.targets.schemas import schema
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -27,12 +28,12 @@ class BrokenRule(Exception):
 class RuleValue:
     """A tensor in the graph."""
 
-    def __init__(self, builder: Builder, value: Value) -> None:
+    def __init__(self, builder: RuleBuilder, value: Value) -> None:
         self._builder, self._value = builder, value
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._value.element.numpy()
+        return self._value.dtype.numpy()
 
     @property
     def shape(self) -> tuple[int | None, ...] | None:
@@ -76,7 +77,7 @@ class RuleValue:
         return self._builder.op("Div", other, self)
 
 
-class Builder:
+class RuleBuilder:
     """The `g` of a rule."""
 
     def __init__(self, emitter: Emitter, result_types: Sequence[TensorType]) -> None:
@@ -103,18 +104,20 @@ class Builder:
         values = [self._input(type if is_standard else "", inputs, i) for i in range(len(inputs))]
         plain = {name: _plain(value) for name, value in attributes.items() if value is not None}
         if is_standard:
-            with self._emitter.verbatim(type):
-                made = self._emitter.ops(type, values, plain, outputs)
+            # The rule's ladder, and no decomposition, says what to do without that op.
+            g = self._emitter.for_target(self._emitter.target.without_assumed_gaps())
+            with g.hooks.never_decomposing(type):
+                results = g.ops(type, values, plain, outputs)
         else:
-            made = [self._custom_output(index, values) for index in range(outputs)]
+            results = [self._custom_output(index, values) for index in range(outputs)]
             typed = [
                 ir.AttrInt64s(name, [])
                 if _is_empty(value)
                 else inference.typed_attributes("", self.opset, {name: value})[0]
                 for name, value in plain.items()
             ]
-            self._emitter.add_node(type, values, typed, made, domain)
-        wrapped = tuple(RuleValue(self, value) for value in made)
+            self._emitter.add_node(type, values, typed, results, domain)
+        wrapped = tuple(RuleValue(self, value) for value in results)
         return wrapped[0] if outputs == 1 else wrapped
 
     def _input(self, op_type: str, inputs: Sequence[Any], position: int) -> Value | None:
@@ -122,8 +125,8 @@ class Builder:
         given = inputs[position]
         if given is None or isinstance(given, RuleValue):
             return None if given is None else given._value
-        schema = inference.schema(op_type, self.opset)
-        formal = [entry.type_str for entry in schema.inputs] if schema else []
+        found = schema(op_type, self.opset)
+        formal = [entry.type_str for entry in found.inputs] if found else []
         kinds = [formal[min(i, len(formal) - 1)] if formal else i for i in range(len(inputs))]
         partners = (x for x, kind in zip(inputs, kinds, strict=True) if kind == kinds[position])
         dtype = next((x.dtype for x in partners if isinstance(x, RuleValue)), None)
@@ -135,7 +138,7 @@ class Builder:
         """ONNX cannot infer it. The dtype of the op's own result is the best guess."""
         if index < len(self._result_types):
             return Value(self._result_types[index].dtype, None)
-        return Value(next((x.element for x in inputs if x), ir.DataType.FLOAT), None)
+        return Value(next((x.dtype for x in inputs if x), ir.DataType.FLOAT), None)
 
 
 def _is_empty(value: Any) -> bool:
@@ -159,7 +162,7 @@ def _tensor_types(declared: Type) -> list[TensorType]:
 
 def apply_rule(emitter: Emitter, rule: Rule, op: Op, operands: Sequence[Operand]) -> list[Operand]:
     """Raises Unsupported if the rule needs an op that the target lacks."""
-    g = Builder(emitter, [item for var in op.results for item in _tensor_types(var.type)])
+    g = RuleBuilder(emitter, [item for var in op.results for item in _tensor_types(var.type)])
 
     def wrapped(operand: Operand) -> Any:
         if isinstance(operand, list):
@@ -185,7 +188,7 @@ def apply_rule(emitter: Emitter, rule: Rule, op: Op, operands: Sequence[Operand]
     ]
 
 
-def _unwrapped(rule: Rule, g: Builder, result: Any, declared: Type) -> Operand:
+def _unwrapped(rule: Rule, g: RuleBuilder, result: Any, declared: Type) -> Operand:
     if isinstance(declared, ListType) and isinstance(result, list | tuple):
         if len(result) != len(declared.items):
             raise BrokenRule(f"{rule} returned a list of {len(result)}, not {len(declared.items)}")
@@ -199,5 +202,5 @@ def _unwrapped(rule: Rule, g: Builder, result: Any, declared: Type) -> Operand:
     if isinstance(declared, TensorType) and value.dims is None:
         value.dims = g._emitter.symbols.fill(declared.shape)
         if (node := value.producer()) and node.domain and not value.uses():
-            value.element = value.dtype = declared.dtype
+            value.dtype = declared.dtype
     return value

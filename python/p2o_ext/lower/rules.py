@@ -11,7 +11,6 @@ from typing import Any
 from p2o_ext import _core
 from p2o_ext.errors import OptionError
 from p2o_ext.lower import containers, control_flow
-from p2o_ext.lower.first_built_ins import FIRST_BUILT_INS
 from p2o_ext.options import check_opset
 from p2o_ext.program import Op
 
@@ -36,6 +35,8 @@ class Rule:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     function: Callable[..., Any]
+    #: Whether the user has said that it is meant to override another.
+    replaces: bool
 
     def __call__(self, *arguments: Any, **attributes: Any) -> Any:
         return self.function(*arguments, **attributes)
@@ -64,7 +65,8 @@ def register_mapper(
     """Decorate `rule(g, *inputs, **attributes)` to convert the Paddle op `op` from `opset` up.
 
     `inputs` and `outputs` list a custom op's slots in their declared order, which a legacy model
-    does not record. `replace` allows overriding a built-in rule, or an earlier one of this opset.
+    does not record. A rule wins over a built-in one, with a warning that `replace` silences.
+    `replace` also allows overriding an earlier rule of this opset.
     """
     if not isinstance(op, str) or not op:
         raise OptionError('register_mapper takes the op\'s name: @register_mapper("my_op").')
@@ -79,7 +81,7 @@ def register_mapper(
     def register(function: Callable[..., Any]) -> Rule:
         if isinstance(function, Rule):  # Stacked decorators.
             function = function.function
-        rule = Rule(name, opset, tuple(inputs or ()), tuple(outputs or ()), function)
+        rule = Rule(name, opset, tuple(inputs or ()), tuple(outputs or ()), function, bool(replace))
         with _lock:
             if not replace:
                 _refuse_clash(rule)
@@ -90,8 +92,6 @@ def register_mapper(
 
 
 def _refuse_clash(rule: Rule) -> None:
-    if rule.op in FIRST_BUILT_INS:
-        raise OptionError(f"{rule.op} has a built-in rule. Pass replace=True to override it.")
     for other in _registered:
         if (other.op, other.opset) == (rule.op, rule.opset):
             raise OptionError(f"There is already {other}. Remove it, or pass replace=True.")

@@ -9,21 +9,23 @@ from onnx_ir import DataType
 
 from p2o_ext import _core
 from p2o_ext._core import Unsupported
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.sizes import Dims
-from p2o_ext.graph.value import Value
-from p2o_ext.lower.bound import Bound, Operand, tensor
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.sizes import Dims
+from p2o_ext.builder.value import Value
+from p2o_ext.lower.lowered_value import LoweredValue, Operand, tensor
 from p2o_ext.program import Var
 
 
 class Site:
     """The steps have been tried and taken back: their results have sizes, but no nodes."""
 
-    def __init__(self, emitter: Emitter, bound: Mapping[Var, Bound], gone: Collection[Var]) -> None:
+    def __init__(
+        self, emitter: Emitter, lowered: Mapping[Var, LoweredValue], gone: Collection[Var]
+    ) -> None:
         self.emitter = emitter
         #: Of the last op of the table that was converted.
         self.rung: int | None = None
-        self._bound, self._gone = bound, gone
+        self._lowered, self._gone = lowered, gone
 
     def require(self, holds: bool) -> None:
         """Otherwise the steps are converted one by one."""
@@ -58,8 +60,8 @@ class Site:
         return tensor(results[0])
 
     def _tensor(self, var: Var | None) -> Value:
-        return tensor(self._bound.get(var) if var else None)
+        return tensor(self._lowered.get(var) if var else None)
 
     def _items(self, var: Var | None) -> list[Value]:
-        bound = self._bound.get(var) if var else None
-        return bound if isinstance(bound, list) else [tensor(bound)]
+        lowered = self._lowered.get(var) if var else None
+        return lowered if isinstance(lowered, list) else [tensor(lowered)]

@@ -14,9 +14,9 @@ import numpy as np
 from onnx_ir import DataType
 
 from p2o_ext._core import Unsupported
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.subgraphs import LOWEST_OPSET
-from p2o_ext.graph.value import Value, original
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.subgraphs import LOWEST_OPSET
+from p2o_ext.builder.value import Value, original
 from p2o_ext.program import TensorType
 
 _END = 2**63 - 1
@@ -37,7 +37,7 @@ def merge_types(first: TensorType | None, second: TensorType | None) -> TensorTy
 def _type_of(value: Value) -> TensorType:
     if value.dims is None:
         raise Unsupported("the rank of a tensor array's element is known only at run time")
-    return TensorType(value.element, tuple(n if isinstance(n, int) else None for n in value.dims))
+    return TensorType(value.dtype, tuple(n if isinstance(n, int) else None for n in value.dims))
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ class TensorArray:
             lengths = b.concat([self._ints(0), self.sizes_along(0)], 0)
             shape = b.concat([b.reduce("ReduceSum", lengths, [0], True), after], 0)
             return self._shaped(packed.data, shape, (None, *sizes[1:]))
-        if self.emitter.has_fault("varying_loop_shapes"):
+        if self.emitter.has_quirk("varying_loop_shapes"):
             raise Unsupported("for this target, a list of unknown length joins only on axis 0")
         nothing = self._zeros(b.concat([before, self._ints(0), after], 0), packed.data)
 
@@ -212,12 +212,12 @@ class TensorArray:
             lambda: [self._zeros(shape, flat)],
             lambda: [emitter.op("Reshape", flat, shape)],
         )[0]
-        if shaped.known is None:
+        if shaped.const_array is None:
             shaped.dims = emitter.symbols.fill(sizes)
         return shaped
 
     def _zeros(self, shape: Value, like: Value) -> Value:
-        return self.emitter.op("ConstantOfShape", shape, value=np.zeros(1, like.element.numpy()))
+        return self.emitter.op("ConstantOfShape", shape, value=np.zeros(1, like.dtype.numpy()))
 
     def _element_shape(self) -> tuple[int | None, ...]:
         return self.element.shape if self.element else (None,) * len(self.declared.shape)
@@ -230,7 +230,9 @@ class TensorArray:
         """As int64 of shape [1], counted from the front."""
         b = self.emitter.build
         at = b.reshape(b.cast(index, DataType.INT64), [1])
-        if (at.known is not None and at.known[0] >= 0) or original(at) is original(self.length()):
+        if (at.const_array is not None and at.const_array[0] >= 0) or original(at) is original(
+            self.length()
+        ):
             return at
         return b.where(b.less(at, 0), b.add(at, self.length()), at)
 

@@ -8,17 +8,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from p2o_ext import limits
 from p2o_ext._core import Unsupported
-from p2o_ext.graph.emitter import Emitter
-from p2o_ext.graph.value import Value
-from p2o_ext.lower.bound import Bound, tensor
-from p2o_ext.lower.padding import Padder
-from p2o_ext.lower.padding.choice import choose
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.value import Value
+from p2o_ext.legalize.legalizer import padder_of
+from p2o_ext.legalize.padding import Padder
+from p2o_ext.legalize.padding.choice import choose
+from p2o_ext.lower.lowered_value import LoweredValue, tensor
 from p2o_ext.lower.tensor_array import Packed, TensorArray, merge_types
-from p2o_ext.program import limits
 
 #: From a loop's variables to whether it goes on, and their next values.
-Trip = Callable[[Sequence[Bound]], tuple[Value, list[Bound]]]
+Trip = Callable[[Sequence[LoweredValue]], tuple[Value, list[LoweredValue]]]
 
 
 class NoBound(Unsupported):
@@ -27,25 +28,26 @@ class NoBound(Unsupported):
 
 def decided(emitter: Emitter, condition: Value) -> bool | None:
     """The condition's value, if it is the same for all inputs."""
-    if condition.known is not None:
-        return bool(condition.known)
-    low, high = emitter.padder.interval(condition) if emitter.padder else (0, 1)
+    if condition.const_array is not None:
+        return bool(condition.const_array)
+    padder = padder_of(emitter)
+    low, high = padder.interval(condition) if padder else (0, 1)
     return bool(low) if low == high else None
 
 
 def both_branches(
-    padder: Padder, condition: Value, side: Callable[[bool], Sequence[Bound]]
-) -> list[Bound]:
+    padder: Padder, condition: Value, side: Callable[[bool], Sequence[LoweredValue]]
+) -> list[LoweredValue]:
     with padder.speculating():
         then, otherwise = side(True), side(False)
     return [_chosen(padder, condition, *pair) for pair in zip(then, otherwise, strict=True)]
 
 
 def unrolled(
-    emitter: Emitter, condition: Value, initial: Sequence[Bound], trip: Trip
-) -> list[Bound]:
+    emitter: Emitter, condition: Value, initial: Sequence[LoweredValue], trip: Trip
+) -> list[LoweredValue]:
     """The variables go on as if every trip were made, which keeps a counter constant."""
-    padder, variables = emitter.padder, list(initial)
+    padder, variables = padder_of(emitter), list(initial)
     results = variables
     running: Value | None = None  # None while every trip is certain.
     for _ in range(limits.UNROLLED_TRIPS + 1):
@@ -80,11 +82,13 @@ def _may_end(padder: Padder, condition: Value) -> bool:
         )
     if node and node.op_type in ("And", "Cast", "Reshape", "Squeeze"):
         flags = operands if node.op_type == "And" else operands[:1]
-        return any(flag.known is not None or _may_end(padder, flag) for flag in flags)
+        return any(flag.const_array is not None or _may_end(padder, flag) for flag in flags)
     return False
 
 
-def _chosen(padder: Padder, condition: Value, then: Bound, otherwise: Bound) -> Bound:
+def _chosen(
+    padder: Padder, condition: Value, then: LoweredValue, otherwise: LoweredValue
+) -> LoweredValue:
     if not (isinstance(then, TensorArray) and isinstance(otherwise, TensorArray)):
         return choose(padder, condition, tensor(then), tensor(otherwise))
     first, second = then.content, otherwise.content

@@ -1,4 +1,4 @@
-"""A Paddle program, whichever file format it came from, and the rewrites of it."""
+"""A Paddle program, whichever file format it came from."""
 
 from p2o_ext.program.structure import (
     ArrayType,

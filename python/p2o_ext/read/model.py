@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from p2o_ext import limits
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.program import Program, TensorType, limits
+from p2o_ext.program import Program, TensorType
 from p2o_ext.read import legacy, locate, pir, sniff, weights
 from p2o_ext.read.quantized import declare_as_stored
 from p2o_ext.read.weights import Weight

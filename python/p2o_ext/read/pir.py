@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from p2o_ext import limits
 from p2o_ext.errors import ExportError, printable, quoted
 from p2o_ext.program import (
     ArrayType,
@@ -19,7 +20,6 @@ from p2o_ext.program import (
     TensorType,
     Type,
     Var,
-    limits,
     make_label,
 )
 from p2o_ext.read import dtypes

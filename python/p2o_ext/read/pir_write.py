@@ -68,9 +68,9 @@ class PirWriter:
     ) -> list[int]:
         numbers = [self._value_count + i + 1 for i in range(len(results))]
         self._value_count += len(results)
-        made = [{"%": n, "TT": _typed(t)} for n, t in zip(numbers, results, strict=True)]
+        result = [{"%": n, "TT": _typed(t)} for n, t in zip(numbers, results, strict=True)]
         given = [{"%": number} for number in operands]
-        self._ops.append({"#": name, "A": list(attributes), "I": given, "O": made, "OA": []})
+        self._ops.append({"#": name, "A": list(attributes), "I": given, "O": result, "OA": []})
         return numbers
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from p2o_ext import limits
 from p2o_ext.errors import ExportError
-from p2o_ext.program import limits
 
 
 def damaged(path: Path, cause: str) -> ExportError:

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx_ir import DataType
 
+from p2o_ext import limits
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.program import TensorType, limits
+from p2o_ext.program import TensorType
 from p2o_ext.read import dtypes
 
 _LONGEST_DESCRIPTION = 1024

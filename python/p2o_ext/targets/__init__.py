@@ -26,8 +26,8 @@ def resolve_target(
         )
     if static_shapes is not None:
         return Target(opset, profile, frozenset(without), static_shapes)
-    needed = "data_dependent_shapes" in profile.faults
-    return Target(opset, profile, frozenset(without), needed, "sizes_from_inputs" in profile.faults)
+    needed = "data_dependent_shapes" in profile.quirks
+    return Target(opset, profile, frozenset(without), needed, "sizes_from_inputs" in profile.quirks)
 
 
 def _check_op_types(op_types: Sequence[str]) -> None:

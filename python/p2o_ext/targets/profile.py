@@ -9,13 +9,13 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
     lacks_from.<N>     op types that it cannot run from opset N on; replaces all earlier entries
     has                in place of `lacks`: the only op types that it runs
     slow               op types that a decomposition beats
-    faults             names from faults.py; "name:Op" for one that touches only that op;
+    quirks             names from quirks.py; "name:Op" for one that touches only that op;
                        `mends` takes some off that list
     no_kernel.<dtype>  op types that it cannot run on that dtype; "Op<12" only below opset 12
     only.<Op>          the forms of an op that it runs: the `rank` of the first input, the positions
                        of inputs that must be `constant`, the allowed values of attributes, and
                        TopK's `most_k`
-    never.<Op>         forms that it does not run, by their names in forms.py; `any` is every op
+    never.<Op>         forms that it does not run, as builder/forms.py names them; `any` is all ops
     on_device          the only op types that its accelerator runs; "Op<19" only below opset 19
     on_host.<dtype>    those of them that run on the CPU for that dtype
     no_inputs          dtypes that it takes no input of
@@ -38,9 +38,10 @@ from onnx_ir import DataType
 
 from p2o_ext.errors import OptionError, quoted
 from p2o_ext.options import HIGHEST_OPSET, LOWEST_OPSET
-from p2o_ext.targets.forms import Allowed
 from p2o_ext.targets.tunings import TUNINGS, Tuning
 
+#: A key of a release's `only.<Op>` -> what is allowed.
+Allowed = Mapping[str, Sequence[int | str]]
 Release = Mapping[str, Any]
 Version = tuple[int, ...]
 
@@ -57,7 +58,7 @@ class Profile:
     #: An op -> the opset from which it has no kernel.
     lacks_from: Mapping[str, int]
     slow: frozenset[str]
-    faults: frozenset[str]
+    quirks: frozenset[str]
     #: An op and a dtype -> the lowest opset at which there is a kernel. Absent: at any.
     kernel_from: Mapping[tuple[str, DataType], int]
     only: Mapping[str, Allowed]
@@ -108,7 +109,7 @@ def find_profile(name: str | None) -> Profile:
 
 def _merged(name: str, releases: Sequence[Release]) -> Profile:
     lacks: set[str] = set()
-    faults: set[str] = set()
+    quirks: set[str] = set()
     kernel_from: dict[tuple[str, DataType], int] = {}
     only: dict[str, Allowed] = {}
     never: dict[str, list[str]] = {}
@@ -119,8 +120,8 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
             lacks = {op.name for op in onnx.defs.get_all_schemas()} - set(release["has"].split())
         lacks.update(release.get("lacks", "").split())
         lacks.difference_update(release.get("gains", "").split())
-        faults.update(release.get("faults", "").split())
-        faults.difference_update(release.get("mends", "").split())
+        quirks.update(release.get("quirks", "").split())
+        quirks.difference_update(release.get("mends", "").split())
         kernel_from.update(_by_dtype(release.get("no_kernel", {})))
         only.update(release.get("only", {}))
         never.update({op: names.split() for op, names in release.get("never", {}).items()})
@@ -133,7 +134,7 @@ def _merged(name: str, releases: Sequence[Release]) -> Profile:
         frozenset(lacks),
         {op: int(opset) for opset, ops in latest["lacks_from"].items() for op in ops.split()},
         frozenset(latest.get("slow", "").split()),
-        frozenset(faults),
+        frozenset(quirks),
         kernel_from,
         only,
         never,

@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from p2o_ext.errors import ExportError, OptionError
-from p2o_ext.options import Feed, PathArgument, as_path
-from p2o_ext.read.given import GivenModel
+from p2o_ext.options import Feed, Options, PathArgument, as_path
+from p2o_ext.source import ModelSource
 from p2o_ext.verification.feeds import Expected, read_expected, read_feed
 from p2o_ext.verification.judge import Judge
 from p2o_ext.verification.onnx_file import OnnxFile
@@ -49,7 +49,7 @@ NOT_VERIFIED = "The export could not be confirmed."
 
 
 def verify_file(
-    given: GivenModel,
+    source: ModelSource,
     file: OnnxFile,
     feed: Feed | None,
     *,
@@ -60,29 +60,29 @@ def verify_file(
     expected: Expected | None = None,
 ) -> Verification:
     """A mismatch is a result. Whatever prevents the comparison is an ExportError."""
-    program = given.saved.program
+    program = source.saved.program
     chosen, notes = choose_runtime(runtime, file.options.get("target"))
     usual = FLOAT16 if file.uses_float16 else chosen.tolerance
     tolerance = replace(
         usual, rtol=_bound("rtol", rtol, usual.rtol), atol=_bound("atol", atol, usual.atol)
     )
     libraries = _libraries(op_libraries)
-    _check_same_ends(given, file)
+    _check_same_io(source, file)
     if expected is not None and feed is None and file.inputs:
         raise OptionError("`expected` needs the feed on which it was recorded.")
-    dropped = set((given.whole or program).input_names) - set(program.input_names)
+    dropped = set((source.whole or program).input_names) - set(program.input_names)
     arrays = [] if feed is None else read_feed(feed, file.inputs, program.input_names, dropped)
     fed = dict(enumerate(arrays))
 
     # Workers of their own: their libraries can clash, and must not meet later exports.
     paddle_worker, runtime_worker = Worker("Paddle"), Worker(str(chosen))
-    onnx = OnnxSide(file, len(program.output_names), chosen, runtime_worker, given.scratch)
-    session = Session(given, onnx, Judge(program, tolerance), libraries, paddle_worker)
+    onnx = OnnxSide(file, len(program.output_names), chosen, runtime_worker, source.scratch)
+    session = Session(source, onnx, Judge(program, tolerance), libraries, paddle_worker)
     try:
         if expected is not None:
             recorded = read_expected(expected, file, program.output_names)
             reference, outputs = "the expected results", session.against_record(fed, recorded)
-        elif given.layer:
+        elif source.layer:
             reference, outputs = "the live Layer", session.against_layer(fed)
         else:
             reference, outputs = "Paddle", session.against_paddle(fed)
@@ -102,21 +102,24 @@ def verify_file(
     )
 
 
-def approve(given: GivenModel, staged: Path, wanted: bool | Feed | None) -> list[str]:
-    """For export's `verify`: raises if the file must not be put in place. Returns warnings."""
-    if wanted is False or wanted is None:
-        return []
-    result = verify_file(given, OnnxFile(staged), None if wanted is True else wanted)
+def approve(source: ModelSource, staged: Path, options: Options) -> tuple[str, list[str]]:
+    """For export's `verify`: raises if the file must not be put in place.
+
+    Returns the verdict, and warnings.
+    """
+    if (wanted := options.verify) is False:
+        return "", []
+    result = verify_file(source, OnnxFile(staged), None if wanted is True else wanted)
     if result.verdict == DIFFERS:
         raise ExportError(
-            f"{given.name} was not exported, because the ONNX model's results differ from "
+            f"{source.name} was not exported, because the ONNX model's results differ from "
             f"Paddle's.\n{describe(result)}"
         )
     if result.ok:
         logging.getLogger("p2o_ext").info("%s", headline(result))
-        return list(result.notes)
+        return "verified against Paddle", list(result.notes)
     doubts = (f"{x.name}: {x.detail}." for x in result.outputs if not x.ok)
-    return [" ".join([NOT_VERIFIED, headline(result), *doubts]), *result.notes]
+    return "not confirmed", [" ".join([NOT_VERIFIED, headline(result), *doubts]), *result.notes]
 
 
 def _bound(name: str, given: float | None, usual: float) -> float:
@@ -136,8 +139,8 @@ def _libraries(given: Sequence[PathArgument]) -> list[Path]:
     return paths
 
 
-def _check_same_ends(given: GivenModel, file: OnnxFile) -> None:
-    program = given.saved.program
+def _check_same_io(source: ModelSource, file: OnnxFile) -> None:
+    program = source.saved.program
     theirs = len(program.input_names), len(program.output_names)
     own = file.output_names[: theirs[1]]
     # In a padded file, the counts of real rows follow the model's own outputs.
@@ -145,6 +148,6 @@ def _check_same_ends(given: GivenModel, file: OnnxFile) -> None:
     ours = len(file.inputs), len(own) + len(set(file.output_names[len(own) :]) - counts)
     if ours != theirs:
         raise ExportError(
-            f"{file.path} is not an export of {given.name}: it has {ours[0]} inputs and "
+            f"{file.path} is not an export of {source.name}: it has {ours[0]} inputs and "
             f"{ours[1]} outputs, and the Paddle model has {theirs[0]} and {theirs[1]}."
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from p2o_ext.graph.value import Array
+from p2o_ext.builder.value import Array
 from p2o_ext.verification.report import OutputCheck
 
 #: Magnitudes from here up may be markers, such as a mask's -1e9, and would excuse any error.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from p2o_ext.graph.value import Array
+from p2o_ext.builder.value import Array
 from p2o_ext.verification.compare import Tolerance, compare, differences
 from p2o_ext.verification.report import OutputCheck
 

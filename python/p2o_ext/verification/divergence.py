@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
-from p2o_ext.graph.value import Array
-from p2o_ext.lower.walk import result_name
+from p2o_ext.lower.converter import result_name
 from p2o_ext.program import Op, Program, TensorType, Var
 from p2o_ext.verification.judge import Judge
 from p2o_ext.verification.onnx_side import OnnxSide

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
-from p2o_ext.graph.value import Array
 
 ATTENTION = "ms_deformable_attn"
 #: Running a whole model may take this many times the worker's usual time limit.

@@ -10,8 +10,8 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import OptionError, quoted
-from p2o_ext.graph.value import Array
 from p2o_ext.options import PathArgument, as_path
 from p2o_ext.results import TensorInfo
 from p2o_ext.verification.onnx_file import OnnxFile

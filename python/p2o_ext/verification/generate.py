@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
-from p2o_ext.graph.value import Array
 from p2o_ext.program import Program, TensorType, Var
-from p2o_ext.read.given import GivenModel
 from p2o_ext.results import TensorInfo
+from p2o_ext.source import ModelSource
 from p2o_ext.verification.exchange import ATTENTION
 from p2o_ext.verification.preprocessing import configured_image_size
 
@@ -56,20 +56,20 @@ def plans(
         raise ExportError("The model's inputs are too large to generate. Give a feed.")
 
 
-def example_shapes(given: GivenModel, inputs: Sequence[TensorInfo]) -> dict[str, Shape]:
+def example_shapes(source: ModelSource, inputs: Sequence[TensorInfo]) -> dict[str, Shape]:
     """Plausible sizes for all the inputs, by name. Empty if none has an open size."""
     if all(isinstance(size, int) for end in inputs for size in end.shape):
         return {}
-    image = configured_image_size(given.saved.path.parent) or _EXAMPLE_IMAGE
-    shapes = _shapes(given.saved.program, inputs, 1, image, _LENGTHS[-1])
+    image = configured_image_size(source.saved.path.parent) or _EXAMPLE_IMAGE
+    shapes = _shapes(source.saved.program, inputs, 1, image, _LENGTHS[-1])
     return {end.name: shape for end, shape in zip(inputs, shapes, strict=True)}
 
 
-def with_dropped_inputs(given: GivenModel, kept: Sequence[Array]) -> Sequence[Array]:
+def with_dropped_inputs(source: ModelSource, kept: Sequence[Array]) -> Sequence[Array]:
     """Paddle runs the whole of a model that has been cut, and so needs all its inputs."""
-    if not (whole := given.whole):
+    if not (whole := source.whole):
         return kept
-    arrays = dict(zip(given.saved.program.body.arguments, kept, strict=True))
+    arrays = dict(zip(source.saved.program.body.arguments, kept, strict=True))
     fed = {i: arrays[var] for i, var in enumerate(whole.body.arguments) if var in arrays}
     ends = [
         TensorInfo(name, var.type.dtype.numpy().name, var.type.shape)

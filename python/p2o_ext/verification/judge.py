@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from p2o_ext.graph.value import Array
+from p2o_ext.builder.value import Array
 from p2o_ext.program import Op, Program
 from p2o_ext.verification.compare import QUANTIZATION_NOISE, Tolerance, compare, compare_by_mean
 from p2o_ext.verification.detections import compare_detections, holds_only_padding

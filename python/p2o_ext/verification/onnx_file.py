@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.graph.value import Array
 from p2o_ext.results import TensorInfo
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.graph.value import Array
 from p2o_ext.verification.exchange import PATIENCE, RunFailed, load_arrays
 from p2o_ext.verification.onnx_file import OnnxFile
 from p2o_ext.verification.runtime import ONNXRUNTIME, Runtime

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.graph.value import Array
 from p2o_ext.program import Var
 from p2o_ext.read import locate
-from p2o_ext.read.given import GivenModel
 from p2o_ext.read.pir_edit import PirFile, Place
+from p2o_ext.source import ModelSource
 from p2o_ext.verification.exchange import (
     ATTENTION,
     PATIENCE,
@@ -40,11 +40,11 @@ _UNKNOWN_OP = re.compile(r"Operator \((\S+)\) is not registered")
 
 class PaddleSide:
     def __init__(
-        self, given: GivenModel, libraries: Sequence[Path], worker: Worker, scratch: Path
+        self, source: ModelSource, libraries: Sequence[Path], worker: Worker, scratch: Path
     ) -> None:
-        saved = given.saved
-        self._given, self._worker, self._scratch = given, worker, scratch
-        self._program, self._file = given.whole or saved.program, saved.path.absolute()
+        saved = source.saved
+        self._source, self._worker, self._scratch = source, worker, scratch
+        self._program, self._file = source.whole or saved.program, saved.path.absolute()
         self._is_legacy = locate.is_legacy(saved.path)
         self._title = _installed_paddle(saved.path, self._is_legacy)
         self._libraries = [str(library.absolute()) for library in libraries]
@@ -103,16 +103,16 @@ class PaddleSide:
 
     def outputs(self, inputs: Sequence[Array], jitter: int = 0) -> list[Array]:
         """`inputs` are in the program's order. `jitter`, unless 0, seeds a slight disturbance."""
-        if self._given.whole:
-            return self.values(inputs, self._given.saved.program.body.yields, jitter)
-        arrays, layer = self._run(inputs, None, jitter), self._given.layer
+        if self._source.whole:
+            return self.values(inputs, self._source.saved.program.body.yields, jitter)
+        arrays, layer = self._run(inputs, None, jitter), self._source.layer
         return [arrays[column] for column in layer.columns] if layer else arrays
 
     def values(
         self, inputs: Sequence[Array], wanted: Sequence[Var], jitter: int = 0
     ) -> list[Array]:
         """Any values from outside loops and branches for which can_fetch() holds."""
-        found = dict(zip(self._given.saved.program.body.arguments, inputs, strict=True))
+        found = dict(zip(self._source.saved.program.body.arguments, inputs, strict=True))
         if not all(map(self.can_fetch, wanted)):
             raise self._unable("it cannot return the values at which the model was cut")
         if missing := [var for var in dict.fromkeys(wanted) if var not in found]:
@@ -128,8 +128,8 @@ class PaddleSide:
         self, inputs: Sequence[Array], fetch: Sequence[Any] | None, jitter: int
     ) -> list[Array]:
         feed, results = self._scratch / "paddle_feed.npz", self._scratch / "paddle.npz"
-        np.savez(feed, *with_dropped_inputs(self._given, inputs))
-        files = sorted({weight.path.absolute() for weight in self._given.saved.weights.values()})
+        np.savez(feed, *with_dropped_inputs(self._source, inputs))
+        files = sorted({weight.path.absolute() for weight in self._source.saved.weights.values()})
         model = {
             "program": str(self._file),
             "is_legacy": self._is_legacy,
@@ -163,7 +163,7 @@ class PaddleSide:
             if any(op.is_custom and op.name == unknown[1] for op in self._program.body.all_ops()):
                 return ExportError(_needs_library(unknown[1]))
         return ExportError(
-            f"The installed {self._title} cannot run {self._given.name}, so it cannot judge the "
+            f"The installed {self._title} cannot run {self._source.name}, so it cannot judge the "
             f"export: {cause.rstrip('. ')}. {RECORD_ELSEWHERE}"
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from p2o_ext.graph.value import Array
+from p2o_ext.builder.value import Array
 from p2o_ext.verification.paddle_side import PaddleSide
 
 _ALWAYS = "backward slice"

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, OptionError, quoted
-from p2o_ext.graph.value import Array
 from p2o_ext.verification.compare import Tolerance
 
 FLOAT32, FLOAT16 = Tolerance(rtol=1e-3, atol=1e-6), Tolerance(rtol=2e-2, atol=1e-4, leak=4e-3)
@@ -34,7 +34,7 @@ class Runtime:
 
     @property
     def adapter(self) -> Path:
-        return Path(__file__).with_name("runtimes") / f"{self.name}.py"
+        return Path(__file__).parents[1] / "runtimes" / f"{self.name}.py"
 
     @property
     def is_installed(self) -> bool:

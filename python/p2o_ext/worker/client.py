@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from p2o_ext.errors import ExportError
-from p2o_ext.host import STAND_IN_VARIABLE
+from p2o_ext.worker import STAND_IN_VARIABLE
 
 TIMEOUT_VARIABLE = "P2O_EXT_WORKER_TIMEOUT"
 _DEFAULT_TIMEOUT = 60.0

@@ -9,7 +9,7 @@ from p2o_ext.errors import ExportError, quoted
 from p2o_ext.program import Program, TensorType
 from p2o_ext.read import pir, refusals
 from p2o_ext.read.legacy.blocks import BlockReader
-from p2o_ext.read.legacy.builder import Builder
+from p2o_ext.read.legacy.builder import ProgramBuilder
 from p2o_ext.read.legacy.stored import StoredOp, Variable, decode
 from p2o_ext.read.legacy.unlisted import SlotOrder
 
@@ -37,7 +37,7 @@ def read(path: Path, slot_order: SlotOrder) -> LegacyModel:
         raise refusals.damaged(path, "an input or output has no name")
     inputs, outputs = list(dict.fromkeys(v for [v] in feeds)), [v for [v] in fetches]
 
-    builder = Builder(stored.version)
+    builder = ProgramBuilder(stored.version)
     body = builder.block
     reassigned = {v for op in stored.ops if op.body or op.type == "assign" for v in op.writes}
     for variable in inputs:

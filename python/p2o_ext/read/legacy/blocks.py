@@ -8,8 +8,8 @@ from onnx_ir import DataType
 
 from p2o_ext.program import ArrayType, Block, Op, TensorType, Type, Var
 from p2o_ext.read import dtypes
-from p2o_ext.read.legacy.builder import Builder
-from p2o_ext.read.legacy.draft import Draft, NotUnderstood, not_known
+from p2o_ext.read.legacy.builder import ProgramBuilder
+from p2o_ext.read.legacy.op_translator import NotUnderstood, OpTranslator, not_known
 from p2o_ext.read.legacy.rewrites import REWRITES
 from p2o_ext.read.legacy.spellings import common, spellings
 from p2o_ext.read.legacy.stored import StoredOp, Variable
@@ -25,7 +25,7 @@ Truth = tuple[Var, bool]
 
 
 class BlockReader:
-    def __init__(self, builder: Builder, slot_order: SlotOrder) -> None:
+    def __init__(self, builder: ProgramBuilder, slot_order: SlotOrder) -> None:
         self._builder, self._slot_order = builder, slot_order
         self._truths: dict[Var, Truth] = {}
 
@@ -47,15 +47,15 @@ class BlockReader:
     def _add_plain(self, op: StoredOp) -> None:
         if (spelling := spellings().get(op.type)) is None:
             return add_unlisted(self._builder, op, self._slot_order)
-        draft = Draft(self._builder, op, spelling)
+        translator = OpTranslator(self._builder, op, spelling)
         if spelling.rewrite:
-            REWRITES[spelling.rewrite](draft)
-        draft.finish()
-        if op.type in ("cast", "logical_not") and (source := draft.operands[0]):
+            REWRITES[spelling.rewrite](translator)
+        translator.finish()
+        if op.type in ("cast", "logical_not") and (source := translator.operands[0]):
             is_flag = isinstance(source.type, TensorType) and source.type.dtype == DataType.BOOL
             if is_flag:
                 condition, holds = self._truths.get(source, (source, True))
-                result = self._builder.held[draft.target]
+                result = self._builder.held[translator.target]
                 self._truths[result] = condition, holds == (op.type == "cast")
         return None
 

@@ -19,7 +19,7 @@ from p2o_ext.read.legacy.stored import Variable
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-class Builder:
+class ProgramBuilder:
     def __init__(self, version: int) -> None:
         self.version = version
         self.block = Block([], [], [])

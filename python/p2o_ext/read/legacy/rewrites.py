@@ -12,17 +12,17 @@ from p2o_ext.errors import quoted
 from p2o_ext.program import ArrayType, Op, TensorType, Var
 from p2o_ext.read import dtypes
 from p2o_ext.read.legacy.builder import fits_double
-from p2o_ext.read.legacy.draft import (
+from p2o_ext.read.legacy.op_translator import (
     PADDLE_2_2,
     PADDLE_2_6,
     PADDLE_3,
     UNDEFINED_DTYPE,
-    Draft,
     NotUnderstood,
+    OpTranslator,
     not_known,
 )
 
-Rewrite = Callable[[Draft], None]
+Rewrite = Callable[[OpTranslator], None]
 REWRITES: dict[str, Rewrite] = {}
 _SPATIAL_AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 
@@ -39,7 +39,7 @@ def _declared(var: Var | None) -> TensorType:
 
 
 def _emit_several(
-    op: Draft, name: str, count: int, *operands: Var | None, **attributes: Any
+    op: OpTranslator, name: str, count: int, *operands: Var | None, **attributes: Any
 ) -> list[Var]:
     results = [op.builder.value() for _ in range(count)]
     return op.builder.add(Op(name, list(operands), results, attributes)).results
@@ -49,7 +49,7 @@ def _emit_several(
 
 
 @rewrite
-def broadcast_from_axis(op: Draft) -> None:
+def broadcast_from_axis(op: OpTranslator) -> None:
     """`axis` says where the operand of lower rank starts."""
     if (axis := op.attributes.pop("axis")) != -1:
         aligned = _emit_several(op, "align_at_axis", 2, *op.operands, axis=axis)
@@ -57,7 +57,7 @@ def broadcast_from_axis(op: Draft) -> None:
 
 
 @rewrite
-def equality(op: Draft) -> None:
+def equality(op: OpTranslator) -> None:
     """Paddle 2 calls floats equal that are less than 1e-8 apart."""
     types = [var.type for var in op.operands if var and isinstance(var.type, TensorType)]
     are_whole = types and not any(declared.dtype.is_floating_point() for declared in types)
@@ -67,7 +67,7 @@ def equality(op: Draft) -> None:
 
 
 @rewrite
-def tolerances_in_text(op: Draft) -> None:
+def tolerances_in_text(op: OpTranslator) -> None:
     for position, name in enumerate(("rtol", "atol"), 2):
         text = op.attributes.pop(name)
         try:
@@ -77,7 +77,7 @@ def tolerances_in_text(op: Draft) -> None:
 
 
 @rewrite
-def power(op: Draft) -> None:
+def power(op: OpTranslator) -> None:
     if exponent := op.operands.pop():
         dtype = dtypes.NAME[_declared(op.operands[0]).dtype]
         number = op.builder.emit("reshape", exponent, op.builder.constant([]))
@@ -85,14 +85,14 @@ def power(op: Draft) -> None:
 
 
 @rewrite
-def round_halves(op: Draft) -> None:
+def round_halves(op: OpTranslator) -> None:
     """Paddle 3 writes `decimals`, and rounds halves to even."""
     if "decimals" not in op.stored.attributes:
         op.become("round_halves_away", *op.operands)
 
 
 @rewrite
-def reduce_axes(op: Draft) -> None:
+def reduce_axes(op: OpTranslator) -> None:
     """Up to Paddle 2.4, reducing everything is `reduce_all` beside a `dim` of [0]."""
     if not op.attributes.pop("reduce_all"):
         return
@@ -103,7 +103,7 @@ def reduce_axes(op: Draft) -> None:
 
 
 @rewrite
-def sum_axes(op: Draft) -> None:
+def sum_axes(op: OpTranslator) -> None:
     """A sum of int32 used to stay int32."""
     reduce_axes(op)
     is_int32 = isinstance(op.result_type, TensorType) and op.result_type.dtype == DataType.INT32
@@ -112,13 +112,13 @@ def sum_axes(op: Draft) -> None:
 
 
 @rewrite
-def scaled_matmul(op: Draft) -> None:
+def scaled_matmul(op: OpTranslator) -> None:
     if (alpha := op.attributes.pop("alpha")) != 1:
         op.then("scale", op.builder.constant(alpha), bias=0.0, bias_after_scale=True)
 
 
 @rewrite
-def fully_connected(op: Draft) -> None:
+def fully_connected(op: OpTranslator) -> None:
     op.attributes["y_num_col_dims"] = 1
     if bias := op.operands.pop():
         op.then("add", op.builder.emit("flatten", bias, start_axis=0, stop_axis=-1))
@@ -129,7 +129,7 @@ def fully_connected(op: Draft) -> None:
 
 
 @rewrite
-def trace(op: Draft) -> None:
+def trace(op: OpTranslator) -> None:
     """Paddle 2 takes the earlier axis for the rows, whichever is named first."""
     if op.name == "trace" and op.builder.version < PADDLE_3:
         rank = max(len(_declared(op.operands[0]).shape), 1)
@@ -138,7 +138,7 @@ def trace(op: Draft) -> None:
 
 
 @rewrite
-def dot(op: Draft) -> None:
+def dot(op: OpTranslator) -> None:
     """It used to keep the last axis."""
     rank = len(_declared(op.operands[0]).shape)
     if isinstance(op.result_type, TensorType) and len(op.result_type.shape) == rank:
@@ -148,7 +148,7 @@ def dot(op: Draft) -> None:
 # Activations and layers
 
 
-def _dropped_by_paddle(op: Draft, **usual: float) -> dict[str, float] | None:
+def _dropped_by_paddle(op: OpTranslator, **usual: float) -> dict[str, float] | None:
     """Unusual values of attributes that Paddle heeded before 2.6, if the file is that old."""
     given = {name: op.attributes.pop(name) for name in usual}
     if given == usual or op.builder.version >= PADDLE_2_6:
@@ -164,18 +164,18 @@ def _dropped_by_paddle(op: Draft, **usual: float) -> dict[str, float] | None:
 
 
 @rewrite
-def relu6(op: Draft) -> None:
+def relu6(op: OpTranslator) -> None:
     if given := _dropped_by_paddle(op, threshold=6):
         op.become("hardtanh", *op.operands, t_min=0.0, t_max=given["threshold"])
 
 
-def _affine(op: Draft, x: Var | None, factor: float, bias: float = 0.0) -> Var:
+def _affine(op: OpTranslator, x: Var | None, factor: float, bias: float = 0.0) -> Var:
     emit, constant = op.builder.emit, op.builder.constant
     return emit("scale", x, constant(factor), bias=bias, bias_after_scale=True)
 
 
 @rewrite
-def swish(op: Draft) -> None:
+def swish(op: OpTranslator) -> None:
     if given := _dropped_by_paddle(op, beta=1):
         [x] = op.operands
         op.become("sigmoid", _affine(op, x, given["beta"]))
@@ -183,7 +183,7 @@ def swish(op: Draft) -> None:
 
 
 @rewrite
-def hard_swish(op: Draft) -> None:
+def hard_swish(op: OpTranslator) -> None:
     if given := _dropped_by_paddle(op, threshold=6, scale=6, offset=3):
         [x] = op.operands
         if not given["scale"]:
@@ -194,44 +194,44 @@ def hard_swish(op: Draft) -> None:
 
 
 @rewrite
-def hard_shrink(op: Draft) -> None:
+def hard_shrink(op: OpTranslator) -> None:
     if op.builder.version < PADDLE_3:
         op.name = "hardshrink_exclusive"
 
 
 @rewrite
-def soft_relu(op: Draft) -> None:
+def soft_relu(op: OpTranslator) -> None:
     bound = op.attributes["threshold"]
     clipped = op.builder.emit("hardtanh", *op.operands, t_min=-bound, t_max=bound)
     op.become("softplus", clipped, beta=1.0, threshold=20.0)
 
 
 @rewrite
-def grid_sample(op: Draft) -> None:
+def grid_sample(op: OpTranslator) -> None:
     if op.attributes["mode"] == "nearest" and op.builder.version < PADDLE_3:
         op.attributes["halves_away_from_zero"] = True
 
 
 @rewrite
-def flash_attn(op: Draft) -> None:
+def flash_attn(op: OpTranslator) -> None:
     if op.builder.version < PADDLE_3:
         op.attributes["aligns_first"] = True
 
 
 @rewrite
-def column_of_ids(op: Draft) -> None:
+def column_of_ids(op: OpTranslator) -> None:
     """Each id stands alone on a last axis, which the result does not have."""
     op.operands[0] = op.builder.emit("flatten", op.operands[0], start_axis=-2, stop_axis=-1)
 
 
-def _scaled_sizes(op: Draft, scales: list[float]) -> Var:
+def _scaled_sizes(op: OpTranslator, scales: list[float]) -> Var:
     x, _, _, given = op.operands
     attributes = {"scale": scales, "data_format": op.attributes["data_format"]}
     return op.builder.emit("scaled_sizes", x, given, **attributes)
 
 
 @rewrite
-def resize(op: Draft) -> None:
+def resize(op: OpTranslator) -> None:
     """Paddle 2 multiplies a size by its scale in float32, where 10 * 0.7 is 7."""
     _, size, size_list, given = op.operands
     scales = op.attributes["scale"]
@@ -241,7 +241,7 @@ def resize(op: Draft) -> None:
 
 
 @rewrite
-def resize_by_sizes(op: Draft) -> None:
+def resize_by_sizes(op: OpTranslator) -> None:
     """In the op's first version, a scale gives only the sizes, and the sizes give the step."""
     _, size, size_list, given = op.operands
     scale, op.attributes["scale"] = op.attributes["scale"], []
@@ -255,7 +255,7 @@ def resize_by_sizes(op: Draft) -> None:
 
 
 @rewrite
-def pad2d(op: Draft) -> None:
+def pad2d(op: OpTranslator) -> None:
     """Its paddings are top, bottom, left, right. pad3d's start with the last axis."""
     (x, given), emit, constant = op.operands, op.builder.emit, op.builder.constant
     pads, mode, fill, layout = (
@@ -290,7 +290,7 @@ def pad2d(op: Draft) -> None:
 
 
 @rewrite
-def levels_of_bits(op: Draft) -> None:
+def levels_of_bits(op: OpTranslator) -> None:
     """Paddle 3 writes the highest level, and Paddle 2 takes it from the bit length."""
     if "qmax" not in op.stored.attributes:
         if not 2 <= (bits := op.attributes["bit_length"]) <= 16:
@@ -299,7 +299,7 @@ def levels_of_bits(op: Draft) -> None:
 
 
 @rewrite
-def saved_channel_scales(op: Draft) -> None:
+def saved_channel_scales(op: OpTranslator) -> None:
     """With is_test, the op reads its scales from the weight that is named as its output."""
     saved = op.stored.outputs.get("OutScale", [])
     if op.attributes["is_test"] and len(saved) == 1 and saved[0].is_weight:
@@ -313,7 +313,7 @@ def saved_channel_scales(op: Draft) -> None:
 
 
 @rewrite
-def number_in_text(op: Draft) -> None:
+def number_in_text(op: OpTranslator) -> None:
     """`value` is only a float32, or absent. Where there is a `str_value`, Paddle reads that."""
     if not (text := op.attributes.pop("str_value")):
         return
@@ -329,7 +329,7 @@ def number_in_text(op: Draft) -> None:
 
 
 @rewrite
-def fill_constant(op: Draft) -> None:
+def fill_constant(op: OpTranslator) -> None:
     number_in_text(op)
     (value, shape), numbers, constant = op.operands, op.attributes, op.builder.constant
     op.operands = []
@@ -341,7 +341,7 @@ def fill_constant(op: Draft) -> None:
 
 
 @rewrite
-def listed_values(op: Draft) -> None:
+def listed_values(op: OpTranslator) -> None:
     """There used to be an attribute for each dtype."""
     lists = [op.attributes.pop(name) for name in list(op.attributes) if name.endswith("values")]
     filled = list(filter(None, lists))
@@ -351,24 +351,24 @@ def listed_values(op: Draft) -> None:
 
 
 @rewrite
-def dtype_of_start(op: Draft) -> None:
+def dtype_of_start(op: OpTranslator) -> None:
     if op.attributes["dtype"] == UNDEFINED_DTYPE:
         op.attributes["dtype"] = dtypes.NAME[_declared(op.operands[0]).dtype]
 
 
 @rewrite
-def index_dtype(op: Draft) -> None:
+def index_dtype(op: OpTranslator) -> None:
     if op.attributes["dtype"] == UNDEFINED_DTYPE:
         op.attributes["dtype"] = "int64"
 
 
 @rewrite
-def out_dtype(op: Draft) -> None:
+def out_dtype(op: OpTranslator) -> None:
     op.attributes["out_dtype"] = op.attributes.pop("dtype")
 
 
 @rewrite
-def one_hot(op: Draft) -> None:
+def one_hot(op: OpTranslator) -> None:
     if op.stored.type == "one_hot":
         column_of_ids(op)
     if (dtype := op.attributes.pop("dtype")) != "float32":
@@ -379,20 +379,20 @@ def one_hot(op: Draft) -> None:
 
 
 @rewrite
-def copy(op: Draft) -> None:
+def copy(op: OpTranslator) -> None:
     """A variable that is assigned to several times is declared as only one of its values."""
     source = op.operands[0]
     op.result_type = (source and source.type) or op.result_type
 
 
 @rewrite
-def split(op: Draft) -> None:
+def split(op: OpTranslator) -> None:
     if (count := op.attributes.pop("num")) > 0:
         op.become("split_with_num", op.operands[0], op.operands[2], num=count)
 
 
 @rewrite
-def repeat_interleave(op: Draft) -> None:
+def repeat_interleave(op: OpTranslator) -> None:
     if op.operands[1]:
         op.name = "repeat_interleave_with_tensor_index"
         del op.attributes["repeats"]
@@ -401,18 +401,18 @@ def repeat_interleave(op: Draft) -> None:
 
 
 @rewrite
-def triangle(op: Draft) -> None:
+def triangle(op: OpTranslator) -> None:
     op.name = "tril" if op.attributes.pop("lower") else "triu"
 
 
 @rewrite
-def crop_like(op: Draft) -> None:
+def crop_like(op: OpTranslator) -> None:
     if model := op.operands.pop():
         op.operands[1] = op.builder.emit("shape", model)
 
 
 @rewrite
-def slice_tensor_or_array(op: Draft) -> None:
+def slice_tensor_or_array(op: OpTranslator) -> None:
     source, starts, ends = op.operands
     if not (source and isinstance(source.type, ArrayType)):
         op.reduces = bool(op.attributes["decrease_axis"])
@@ -422,7 +422,7 @@ def slice_tensor_or_array(op: Draft) -> None:
         op.become("slice_array_dense", source, starts)
 
 
-def _python_bounds(op: Draft, dropped: list[int]) -> None:
+def _python_bounds(op: OpTranslator, dropped: list[int]) -> None:
     """The last three operands are starts, ends and steps."""
     steps = op.builder.constants.get(op.operands[-1])
     is_forward = isinstance(steps, list) and all(step > 0 for step in steps)
@@ -441,7 +441,7 @@ def _python_bounds(op: Draft, dropped: list[int]) -> None:
 
 
 @rewrite
-def strided_slice(op: Draft) -> None:
+def strided_slice(op: OpTranslator) -> None:
     dropped, constant = op.attributes.pop("decrease_axis"), op.builder.constant
     steps = op.builder.constants.get(op.operands[-1])
     if op.builder.version < PADDLE_2_2 and isinstance(steps, list) and min(steps, default=0) < -1:
@@ -458,7 +458,7 @@ def strided_slice(op: Draft) -> None:
 
 
 @rewrite
-def set_value(op: Draft) -> None:
+def set_value(op: OpTranslator) -> None:
     listed_values(op)
     if op.builder.constants.get(op.operands[-1]) == []:  # Paddle 2.0 had no steps.
         count = len(axes) if isinstance(axes := op.attributes["axes"], list) else 0
@@ -475,10 +475,10 @@ def set_value(op: Draft) -> None:
 
 
 @rewrite
-def array_write(op: Draft) -> None:
+def array_write(op: OpTranslator) -> None:
     op.operands.insert(0, op.builder.read(op.target))
 
 
 @rewrite
-def select_input(op: Draft) -> None:
+def select_input(op: OpTranslator) -> None:
     op.operands[1:] = map(op.builder.read, op.stored.inputs["X"])

@@ -11,8 +11,9 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from p2o_ext import limits
 from p2o_ext.errors import quoted
-from p2o_ext.program import ArrayType, TensorType, Type, limits
+from p2o_ext.program import ArrayType, TensorType, Type
 from p2o_ext.read import dtypes, refusals
 from p2o_ext.read.legacy import wire
 from p2o_ext.read.legacy.spellings import spellings

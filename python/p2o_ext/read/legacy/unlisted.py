@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from p2o_ext.errors import quoted
 from p2o_ext.program import ListType, Op, Var
-from p2o_ext.read.legacy.builder import Builder
-from p2o_ext.read.legacy.draft import NotUnderstood, not_known
+from p2o_ext.read.legacy.builder import ProgramBuilder
+from p2o_ext.read.legacy.op_translator import NotUnderstood, not_known
 from p2o_ext.read.legacy.spellings import common
 from p2o_ext.read.legacy.stored import StoredOp, Unreadable, Variable
 
@@ -21,7 +21,7 @@ _SEQUENCES = (
 )
 
 
-def add_unlisted(builder: Builder, stored: StoredOp, slot_order: SlotOrder) -> None:
+def add_unlisted(builder: ProgramBuilder, stored: StoredOp, slot_order: SlotOrder) -> None:
     if stored.type == "if":
         raise NotUnderstood("its name is that of a branch, and it has no blocks")
     if stored.computed:
@@ -71,7 +71,7 @@ def _in_order(op: str, kind: str, slots: Slots, listed: Sequence[str]) -> Slots:
     return {slot: slots.get(slot, []) for slot in (by_name.get(name, name) for name in listed)}
 
 
-def _operand(builder: Builder, slot: str, variables: list[Variable]) -> Var | None:
+def _operand(builder: ProgramBuilder, slot: str, variables: list[Variable]) -> Var | None:
     values = list(map(builder.read, variables))
     return builder.combine(values) if _is_list(slot, variables) else next(iter(values), None)
 

@@ -46,9 +46,9 @@ def as_specs(function: Any, given: Any, options: Options, must_name: bool) -> li
             return item
         return specs[-1]
 
-    made = [mapped(item, converted, (name,)) for name, item in arguments]
+    result = [mapped(item, converted, (name,)) for name, item in arguments]
     _reshape(specs, options)
-    return made
+    return result
 
 
 def _by_parameter(plain: Any, given: Any, function: Any) -> list[tuple[str, Any]]:

@@ -136,9 +136,9 @@ def _traces_noted() -> Iterator[dict[str, Any]]:
     trace, traces = tracer.concrete_program_specify_input_spec, {}
 
     def noting(function: Any, *args: Any, **kwargs: Any) -> Any:
-        made = trace(function, *args, **kwargs)
-        traces[getattr(function.dygraph_function, "__name__", "")] = made
-        return made
+        result = trace(function, *args, **kwargs)
+        traces[getattr(function.dygraph_function, "__name__", "")] = result
+        return result
 
     tracer.concrete_program_specify_input_spec = noting
     try:

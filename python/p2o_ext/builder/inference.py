@@ -1,0 +1,142 @@
+"""Check one node against its ONNX schema, and infer the types of its results."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from p2o_ext import limits
+from p2o_ext._core import Unsupported
+from p2o_ext.builder import shape_arithmetic
+from p2o_ext.builder.shape_arithmetic import Partial
+from p2o_ext.builder.value import Array, Value
+from p2o_ext.targets.schemas import schema
+
+Inferred = tuple[ir.DataType, Partial | None]
+
+_MOST_SHAPE_OPERAND_ELEMENTS = 1024
+
+
+@functools.cache
+def _attribute_types(op_type: str, opset: int) -> dict[str, ir.AttributeType]:
+    found = schema(op_type, opset)
+    declared = found.attributes if found else {}
+    return {
+        name: ir.AttributeType[str(spec.type).rpartition(".")[2]] for name, spec in declared.items()
+    }
+
+
+def typed_attributes(op_type: str, opset: int, attributes: Mapping[str, Any]) -> list[ir.Attr]:
+    """Typed as the schema has them, so that `alpha=1` is a float and `axes=[]` has a type."""
+    types = _attribute_types(op_type, opset)
+    typed = []
+    for name, value in attributes.items():
+        kind = types.get(name)
+        if isinstance(value, np.ndarray):
+            value = ir.Tensor(value)
+        elif kind == ir.AttributeType.FLOAT:
+            value = float(value)
+        elif kind == ir.AttributeType.FLOATS:
+            value = list(map(float, value))
+        typed.append(ir.convenience.convert_attribute(name, value, kind))
+    return typed
+
+
+def node_proto(
+    op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr], outputs: int
+) -> onnx.NodeProto:
+    """The node alone, with inputs i0, i1 ... and outputs o0, o1 ..."""
+    return onnx.NodeProto(
+        op_type=op_type,
+        input=[f"i{i}" if value is not None else "" for i, value in enumerate(inputs)],
+        output=[f"o{i}" for i in range(outputs)],
+        attribute=map(ir.serde.serialize_attribute, attributes),
+    )
+
+
+def _shape_operand(value: Value) -> Array | None:
+    """The contents of a value that may give sizes, axes or scales."""
+    known = value.const_array
+    if known is None or known.ndim > 1:
+        return None
+    longest = _MOST_SHAPE_OPERAND_ELEMENTS if known.dtype.kind == "i" else limits.RANK
+    return known if known.size <= longest else None
+
+
+def facts(value: Value | None) -> Hashable:
+    """All that infer() looks at in an input."""
+    if value is None:
+        return None
+    contents = _shape_operand(value)
+    return value.dtype, value.dims, value.sizes, None if contents is None else contents.tobytes()
+
+
+def infer(
+    node: onnx.NodeProto, opset: int, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
+) -> list[Inferred]:
+    found = schema(node.op_type, opset)
+    assert found
+    if not found.has_type_and_shape_inference_function and node.op_type.endswith("OrEqual"):
+        strict = onnx.NodeProto(op_type="Greater", input=node.input, output=node.output)
+        return infer(strict, opset, inputs, attributes)
+    present = {name: value for name, value in zip(node.input, inputs, strict=True) if value}
+    types = {
+        name: onnx.helper.make_tensor_type_proto(value.dtype, value.dims)
+        for name, value in present.items()
+    }
+    data = {
+        name: ir.serde.serialize_tensor(ir.Tensor(contents))
+        for name, value in present.items()
+        if (contents := _shape_operand(value)) is not None
+    }
+    imports = [onnx.helper.make_opsetid("", opset)]
+    try:
+        inferred = onnx.shape_inference.infer_node_outputs(
+            found, node, types, data, opset_imports=imports
+        )
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        reason = " ".join(str(error).split())
+        raise Unsupported(
+            f"ONNX {node.op_type} at opset {opset} is not valid here: {reason}"
+        ) from None
+    extra = shape_arithmetic.result_dims(node.op_type, inputs, attributes)
+    return [_result(node, inferred.get(name), inputs, extra) for name in node.output]
+
+
+def _result(
+    node: onnx.NodeProto,
+    inferred: onnx.TypeProto | None,
+    inputs: Sequence[Value | None],
+    extra: Partial | None,
+) -> Inferred:
+    if inferred is None or not inferred.tensor_type.elem_type:
+        # Old schemas of ops such as Compress and GlobalLpPool have no inference.
+        if inferred is not None and not inferred.HasField("tensor_type") and inferred.ByteSize():
+            raise Unsupported(f"ONNX {node.op_type} does not return a tensor")
+        if not inputs or inputs[0] is None:
+            raise Unsupported(f"the dtype of ONNX {node.op_type}'s result cannot be inferred")
+        return inputs[0].dtype, extra
+    tensor = inferred.tensor_type
+    dims = extra
+    if tensor.HasField("shape"):
+        dims = tuple(map(_size, tensor.shape.dim))
+        if extra is not None and len(extra) == len(dims):
+            dims = tuple(map(_more_exact, dims, extra))
+    if dims and any(isinstance(size, int) and size < 0 for size in dims):
+        raise Unsupported(f"ONNX {node.op_type} would return a tensor of negative size")
+    return ir.DataType(tensor.elem_type), dims
+
+
+def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value"):
+        return int(dim.dim_value)
+    return str(dim.dim_param) if "?" in dim.dim_param else None
+
+
+def _more_exact(by_onnx: int | str | None, extra: int | str | None) -> int | str | None:
+    return by_onnx if isinstance(by_onnx, int) or extra is None else extra

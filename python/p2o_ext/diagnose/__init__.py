@@ -1,0 +1,1 @@
+"""Find out, by trial conversions, where a model converts and what would help, and say so."""

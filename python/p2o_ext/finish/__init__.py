@@ -1,1 +1,0 @@
-"""From the emitted nodes to a checked ONNX file."""

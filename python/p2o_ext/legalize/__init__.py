@@ -1,0 +1,1 @@
+"""Fit nodes to the target as they are emitted: decompositions, workarounds, peepholes, padding."""

@@ -1,0 +1,53 @@
+"""Routes round the quirks of runtimes, node by node. targets/quirks.py describes each quirk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.node_spec import NodeSpec
+from p2o_ext.builder.value import Value
+from p2o_ext.legalize.workarounds import arithmetic, indexing, layers, top_k
+
+#: Returns None for a node that the quirk does not touch.
+Workaround = Callable[[Emitter, NodeSpec], Sequence[Value] | None]
+
+
+_INDEXING = "Gather GatherElements GatherND ScatterElements ScatterND"
+_ORDERING = "Greater GreaterOrEqual Less LessOrEqual"
+_BROADCASTING = f"Add Div Equal Max Min Mod Mul Pow Sub Where {_ORDERING}"
+#: An op type -> each quirk that can touch it, with the way round.
+WORKAROUNDS: dict[str, list[tuple[str, Workaround]]] = {}
+for _quirk, _op_types, _workaround in (
+    ("integer_reciprocal", "Div", arithmetic.negated_division),
+    ("negative_indices", _INDEXING, indexing.indices_from_front),
+    ("far_slice_start", "Slice", indexing.starts_within),
+    ("integers_as_floats", "Cast Div", arithmetic.truncated),
+    ("column_vectors", _BROADCASTING, arithmetic.at_one_rank),
+    ("float64_broadcast", _BROADCASTING, arithmetic.float64_at_one_shape),
+    ("float64_fusions", "MatMul Sigmoid", arithmetic.float64_unfused),
+    ("stale_broadcast", "MatMul", arithmetic.product_of_equal_batches),
+    ("lone_axis", "ReduceMean ReduceSum", arithmetic.reduction_of_two_axes),
+    ("log_of_zero", "Log", arithmetic.log_down_to_zero),
+    ("log_of_zero", "Pow", arithmetic.power_down_to_zero),
+    ("merged_norms", "Div", arithmetic.norm_unfused),
+    ("omitted_pad_mode", "Pad", layers.pad_with_mode),
+    ("column_vectors", "Gather", indexing.gather_from_column),
+    ("single_row", "Gather", indexing.gather_from_volume),
+    ("column_vectors", "Concat", indexing.concat_of_rows),
+    ("shared_constants", "Concat GRU MatMul Pad", layers.own_constants),
+    ("grid_edges", "GridSample", layers.grid_made_plain),
+    ("merged_pads", "AveragePool Gather MaxPool", layers.apart_from_pad),
+    ("index_matrix", "Gather", indexing.gather_by_list),
+    ("merged_gathers", "Gather", indexing.gather_from_own_table),
+    ("untyped_captures", "Cast", arithmetic.cast_from_declared_float),
+    ("saturating_cast", "Cast", arithmetic.wrapped),
+    ("no_final_state", "GRU", layers.state_from_sequence),
+    ("given_zero_state", "GRU LSTM RNN", layers.without_zero_state),
+    ("unbroadcast_choice", "Where", arithmetic.choice_of_one_shape),
+    ("cast_to_bool", "Cast", arithmetic.comparison_with_zero),
+    ("nan_order", _ORDERING, arithmetic.false_for_nan),
+    ("unstable_top_k", "TopK", top_k.stable_top_k),
+):
+    for _op_type in _op_types.split():
+        WORKAROUNDS.setdefault(_op_type, []).append((_quirk, _workaround))

@@ -1,0 +1,167 @@
+"""Workarounds in casts, arithmetic, comparisons and broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+from onnx_ir import AttrInt64, DataType
+
+from p2o_ext._core import Unsupported
+from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.node_spec import NodeSpec
+from p2o_ext.builder.sizes import fixed
+from p2o_ext.builder.value import Value
+
+
+def negated_division(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    dividend = node[0].const_array
+    if dividend is None or dividend.dtype.kind != "i" or dividend.size != 1 or dividend != 1:
+        return None
+    zero = g.constant(np.zeros((), dividend.dtype))
+    return [g.build.div(g.constant(np.asarray(-dividend)), g.build.sub(zero, node[1]))]
+
+
+def at_one_rank(g: Emitter, node: NodeSpec) -> Sequence[Value] | None:
+    b, rank = g.build, node.outputs[0].rank
+    if rank == 0 or (rank == 1 and not any(x and x.varies for x in node.inputs)):
+        return None
+    wide = max(rank, 2)
+    raised = [x and b.unsqueeze(x, range(wide - x.rank)) for x in node.inputs]
+    return [b.squeeze(g.emit(replace(node, inputs=raised))[0], range(wide - rank))]
+
+
+def float64_at_one_shape(g: Emitter, node: NodeSpec) -> Sequence[Value] | None:
+    operands = [x for x in node.inputs if x and x.rank]
+    if len({x.dims for x in operands}) < 2 or all(x.dtype != DataType.DOUBLE for x in operands):
+        return None
+
+    def expanded(x: Value) -> Value:
+        return reduce(lambda y, other: g.op("Expand", y, g.op("Shape", other)), operands, x)
+
+    return g.emit(replace(node, inputs=[expanded(x) if x and x.rank else x for x in node.inputs]))
+
+
+def product_of_equal_batches(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    """For a batch of 1 against one of unknown size."""
+    b, rank = g.build, node.outputs[0].rank
+    if min(node[0].rank, node[1].rank) < 3:
+        return None
+    pair = [b.unsqueeze(node[i], range(rank - node[i].rank)) for i in (0, 1)]
+    operands = []
+    for own, other in (pair, pair[::-1]):
+        dims = list(zip(own.dims or (), other.dims or (), strict=True))[:-2]
+        grows = [ours == 1 and not isinstance(theirs, int) for ours, theirs in dims]
+        sizes = [b.size(other, axis) if grown else 1 for axis, grown in enumerate(grows)]
+        operands.append(b.expand(own, [*sizes, 1, 1]) if any(grows) else own)
+    return None if operands == pair else g.emit(replace(node, inputs=operands))
+
+
+def float64_unfused(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    b = g.build
+    if node[0].dtype != DataType.DOUBLE:
+        return None
+    if node.op_type == "Sigmoid":
+        return [g.op("Reciprocal", b.add(g.op("Exp", g.op("Neg", node[0])), 1))]
+    return [g.op("MatMul", g.op("Neg", node[0]), g.op("Neg", node[1]))]
+
+
+def reduction_of_two_axes(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    b, x, axes = g.build, node[0], node.optional(1) and node[1].elements()
+    if not axes or len(axes) != 1:
+        return None
+    sizes, shape = fixed(x.dims), fixed(node.outputs[0].dims)
+    if sizes is None or shape is None:
+        raise Unsupported("for this target, a sum or mean needs fixed sizes")
+    axis = axes[0] % x.rank
+    folded = b.reshape(x, [prod(sizes[:axis]), sizes[axis], 1, prod(sizes[axis + 1 :])])
+    return [b.reshape(b.reduce(node.op_type, folded, [1, 2], True), shape)]
+
+
+def log_down_to_zero(g: Emitter, node: NodeSpec) -> list[Value]:
+    """The square overflows at 0, and is 0 from 1e-37. The runtime cannot divide by 0 either."""
+    b, least = g.build, 1e-37
+    steep = b.mul(g.op("Relu", b.add(b.mul(node[0], -1 / least), 1)), 1e30)
+    return [b.sub(g.op("Log", b.maximum(node[0], least)), b.mul(steep, steep))]
+
+
+def norm_unfused(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    makers = [maker.op_type for x in (node[0], node[1]) if (maker := x.producer())]
+    return (
+        [g.build.mul(node[0], g.op("Reciprocal", node[1]))] if makers == ["Sub", "Sqrt"] else None
+    )
+
+
+def power_down_to_zero(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    if (exponent := node[1].const_array) is None or (exponent % 1 == 0).any():
+        return None
+    return [g.op("Exp", g.build.mul(g.op("Log", node[0]), node[1]))]
+
+
+def wrapped(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    b, source, result = g.build, node[0].dtype, node.outputs[0].dtype
+    if not (source.is_integer() and result.is_integer() and result.bitwidth <= 16):
+        return None
+    lowest = int(result.min)
+    from_lowest = b.sub(b.cast(node[0], DataType.INT64), lowest)
+    rest = g.op("Mod", from_lowest, g.constant(np.array(2**result.bitwidth)))
+    return [b.cast(b.add(rest, lowest), result)]
+
+
+def choice_of_one_shape(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    if not node.is_in_subgraph or node[1].dims == node[2].dims:
+        return None
+    b, is_small = g.build, [set(node[i].dims or ()) <= {1} for i in (1, 2)]
+    then, otherwise = (
+        node[i] if is_small[i - 1] else g.op("Expand", node[i], g.op("Shape", node[3 - i]))
+        for i in (1, 2)
+    )
+    return [b.where(node[0], then, otherwise)]
+
+
+def cast_from_declared_float(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    x = node[0]
+    is_truncation = x.dtype.is_floating_point() and node.outputs[0].dtype.is_integer()
+    if not (node.is_in_subgraph and is_truncation) or x.const_array is not None:
+        return None
+    declared = Value(x.dtype, x.dims)
+    g.add_node("Cast", [x], [AttrInt64("to", x.dtype.value)], [declared])
+    return g.emit(node.with_input(0, declared))
+
+
+def truncated(g: Emitter, node: NodeSpec) -> Sequence[Value] | None:
+    b, result = g.build, node.outputs[0].dtype
+    if not result.is_integer() or (
+        node.op_type == "Cast" and not node[0].dtype.is_floating_point()
+    ):
+        return None
+    x = b.cast(node[0], DataType.FLOAT)
+    if node.op_type == "Div":
+        x = b.div(x, b.cast(node[1], DataType.FLOAT))
+    elif (maker := x.producer()) and maker.op_type == "Floor":
+        fits = b.less(g.op("Abs", x), 2.0**63)  # No integer is infinite or NaN.
+        return [b.cast(b.where(fits, x, 0), result)]
+    whole = b.sub(g.op("Floor", g.op("Relu", x)), g.op("Floor", g.op("Relu", b.mul(x, -1))))
+    return [b.cast(whole, result)]
+
+
+def comparison_with_zero(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    if node.outputs[0].dtype != DataType.BOOL:
+        return None
+    x = node[0]
+    number = x if x.dtype.is_floating_point() else g.build.cast(x, DataType.FLOAT)
+    # Adding 0 turns -0, which a runtime may tell from 0, into 0.
+    return [g.op("Not", g.build.equal(g.build.add(number, 0), 0))]
+
+
+def false_for_nan(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    doubted = [
+        x for x in (node[0], node[1]) if x.dtype.is_floating_point() and x.const_array is None
+    ]
+    [holds] = g.emit(node)
+    for x in doubted:
+        holds = g.op("And", holds, g.build.equal(x, x))
+    return [holds]

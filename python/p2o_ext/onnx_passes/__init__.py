@@ -1,0 +1,1 @@
+"""Passes over the ONNX model. pipeline.py lists them."""

@@ -1,0 +1,1 @@
+"""Passes over the Paddle program. pipeline.py lists them."""

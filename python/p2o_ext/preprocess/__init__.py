@@ -1,0 +1,1 @@
+"""A toolkit's pre-processing steps, as nodes."""

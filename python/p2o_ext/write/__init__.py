@@ -1,0 +1,1 @@
+"""From a finished ONNX model to a checked file in place."""
