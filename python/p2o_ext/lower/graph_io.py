@@ -12,6 +12,7 @@ from p2o_ext.errors import OptionError, quoted
 from p2o_ext.options import Names, Options
 from p2o_ext.program import TensorType
 from p2o_ext.read.model import SavedModel
+from p2o_ext.results import Blocker
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class GraphIO:
     #: The symbol of each dynamic input axis -> its name in the file.
     axis_names: dict[str, str]
     warnings: list[str]
+    blockers: list[Blocker]
 
 
 def make_graph_io(emitter: Emitter, model: SavedModel, options: Options) -> GraphIO:
@@ -53,7 +55,7 @@ def make_graph_io(emitter: Emitter, model: SavedModel, options: Options) -> Grap
             dims.append(size)
         inputs[name] = Value(var.type.dtype, tuple(dims))
     axis_names = {symbol: name for name, symbol in symbol_of.items()}
-    return GraphIO(inputs, list(inputs.values()), output_names, axis_names, warnings)
+    return GraphIO(inputs, list(inputs.values()), output_names, axis_names, warnings, [])
 
 
 def _listed(names: Sequence[str]) -> str:
