@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from p2o_ext.errors import OptionError
 from p2o_ext.read import config, locate
+from p2o_ext.write.atomic import write_bytes
 
 
 def configs_to_copy(program: Path, save_file: Path) -> list[Path]:
@@ -41,5 +40,4 @@ def _has_other_model(save_file: Path) -> bool:
 
 def copy_configs(files: Sequence[Path], folder: Path) -> None:
     for file in files:
-        with tempfile.TemporaryDirectory(prefix=".p2o_ext-", dir=folder) as staging:
-            shutil.copyfile(file, Path(staging, file.name)).replace(folder / file.name)
+        write_bytes(file.read_bytes(), folder / file.name)
