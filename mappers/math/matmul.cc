@@ -1,5 +1,6 @@
 #include "core/mapper.h"
 #include "math/precision.h"
+#include "nn/attempt.h"
 
 namespace p2o {
 namespace {
@@ -26,10 +27,14 @@ class Matmul final : public Mapper {
   void Opset7() override {
     const Value x = TransposedIf(Attr<bool>("transpose_x", false), Input("x"));
     const Value y = TransposedIf(Attr<bool>("transpose_y", false), Input("y"));
-    Output("out", MatrixProduct(x, y));
+    const Value bias = OptionalInput("bias");  // From fold_affine: one number for each column.
+    if (!bias) return Output("out", MatrixProduct(x, y));
+    const auto gemm = [&] { return g.Op("Gemm", {x, y, bias}); };
+    const Value whole = x.rank() == 2 && y.rank() == 2 ? Attempt(g, "Gemm", gemm) : Value();
+    Output("out", whole ? whole : MatrixProduct(x, y) + bias);
   }
 };
-P2O_MAPPER(Matmul, Signature({"matmul", "bmm", "mv"}, {"x", "y"}, {"out"},
+P2O_MAPPER(Matmul, Signature({"matmul", "bmm", "mv"}, {"x", "y", "bias"}, {"out"},
                              "integers are exact, where Paddle rounds them to float32"));
 
 class Dot final : public Mapper {

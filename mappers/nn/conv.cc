@@ -1,4 +1,5 @@
 #include "core/mapper.h"
+#include "nn/attempt.h"
 #include "nn/window.h"
 
 namespace p2o {
@@ -17,6 +18,30 @@ class ConvolutionOp : public Mapper {
             padding};
   }
 
+  // In one node, if the target takes the bias there.
+  Value WithBias(const char* type, const Value& x, const Attributes& attributes) const {
+    const auto whole = [&] { return g.Op(type, {x, filter_, bias_}, attributes); };
+    const Value out = bias_ ? Attempt(g, type, whole) : Value();
+    return out ? out : PlusBias(g.Op(type, {x, filter_}, attributes));
+  }
+
+  Value PlusBias(const Value& out) const {
+    return bias_ ? out + ViewedAgainst(bias_, out, 1) : out;
+  }
+
+  // ONNX does not check this, and the runtime would only when it runs.
+  void RequireChannels(const Dim& wanted) const {
+    const int64_t found = x_.shape().at(x_.Axis(1));
+    if (found == Value::kUnknownSize || !wanted.known() || wanted.Is(found)) return;
+    std::string reason = "its filter takes " + std::to_string(wanted.number()) +
+                         " channels, and its input has " + std::to_string(found);
+    if (wanted.Is(Input("x").shape()[order_.last() ? 1 : x_.rank() - 1])) {
+      reason += order_.last() ? "; the channels seem to be first, and the model takes them last"
+                              : "; the channels seem to be last, and the model takes them second";
+    }
+    throw Unsupported(reason);
+  }
+
   Ints Kernel() const {
     Ints kernel;
     for (int64_t axis = filter_.Axis(2); axis < filter_.rank(); ++axis) {
@@ -27,6 +52,7 @@ class ConvolutionOp : public Mapper {
 
   const ChannelOrder order_{Attr<std::string>("data_format")};
   const Value x_ = order_.ToOnnx(Input("x")), filter_ = Input("filter");
+  const Value bias_ = OptionalInput("bias");  // From a GPU build, or from fold_affine.
   const int64_t groups_ = Attr<int64_t>("groups");
   const SlidingWindow window_{Part(x_.dims(), 2),     Kernel(),
                               Attr<Ints>("strides"),  Attr<Ints>("dilations"),
@@ -38,18 +64,17 @@ class Convolution final : public ConvolutionOp {
   using ConvolutionOp::ConvolutionOp;
 
   void Opset7() override {
-    Value out = g.Has("Conv", x_.dtype()) ? Native() : ByColumns();
-    if (const Value bias = OptionalInput("bias")) out = out + ViewedAgainst(bias, out, 1);
-    Output("out", order_.FromOnnx(out));
+    RequireChannels(filter_.dim(1) * groups_);
+    Output("out", order_.FromOnnx(g.Has("Conv", x_.dtype()) ? Native() : PlusBias(ByColumns())));
   }
 
  private:
   Value Native() const {
     if (const auto padding = window_.OnnxPadding()) {
-      return g.Op("Conv", {x_, filter_}, OnnxAttributes(*padding));
+      return WithBias("Conv", x_, OnnxAttributes(*padding));
     }
-    return g.Op("Conv", {window_.Padded(x_), filter_},
-                OnnxAttributes({"pads", Ints(2 * window_.rank(), 0)}));
+    return WithBias("Conv", window_.Padded(x_),
+                    OnnxAttributes({"pads", Ints(2 * window_.rank(), 0)}));
   }
 
   Value ByColumns() const {
@@ -70,6 +95,7 @@ class TransposedConvolution final : public ConvolutionOp {
   using ConvolutionOp::ConvolutionOp;
 
   void Opset7() override {
+    RequireChannels(filter_.dim(0));
     const Dims extra = ExtraSizes();
     const auto pads = KnownInts(Join({window_.before, window_.after})), known = KnownInts(extra);
     if (pads && known &&
@@ -77,7 +103,7 @@ class TransposedConvolution final : public ConvolutionOp {
                    [](int64_t size, int64_t stride) { return size >= 0 && size < stride; })) {
       Attributes attributes = OnnxAttributes({"pads", *pads});
       if (*known != Ints(known->size(), 0)) attributes.push_back({"output_padding", *known});
-      return Output("out", order_.FromOnnx(g.Op("ConvTranspose", {x_, filter_}, attributes)));
+      return Output("out", order_.FromOnnx(WithBias("ConvTranspose", x_, attributes)));
     }
     const Attribute no_padding("pads", Ints(2 * window_.rank(), 0));
     Value out = g.Op("ConvTranspose", {x_, filter_}, OnnxAttributes(no_padding));
@@ -85,7 +111,7 @@ class TransposedConvolution final : public ConvolutionOp {
     for (size_t i = 0; i < window_.rank(); ++i) {
       out = Slice(out, 2 + i, window_.before[i], window_.before[i] + PlainSize(i) + extra[i]);
     }
-    Output("out", order_.FromOnnx(out));
+    Output("out", order_.FromOnnx(PlusBias(out)));
   }
 
  private:
@@ -108,7 +134,7 @@ class TransposedConvolution final : public ConvolutionOp {
 };
 P2O_MAPPER(TransposedConvolution,
            Signature({"conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose"},
-                     {"x", "filter", "output_size"}, {"out"}, "not float64"));
+                     {"x", "filter", "output_size", "bias"}, {"out"}, "not float64"));
 
 }  // namespace
 }  // namespace p2o

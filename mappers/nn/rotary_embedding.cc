@@ -101,5 +101,36 @@ P2O_MAPPER(RotaryEmbedding,
                      ByFormula("a head's width must be known; a table of unknown width has that"))
                .InFloat32());
 
+// What fuse_rotary_embedding writes: x * cos + concat(-back, front) * sin, where both halves of
+// each wave are equal. The waves are the same for all heads, which are on axis 1 or 2.
+class RotateHalves final : public Mapper {
+ public:
+  using Mapper::Mapper;
+
+  void Opset7() override {
+    const Value x = Input("x"), cosines = Raised(Input("cos")), sines = Raised(Input("sin"));
+    const int64_t axis = cosines.dim(1).Is(1) && sines.dim(1).Is(1) ? 1 : 2;
+    Require(cosines.dim(axis).Is(1) && sines.dim(axis).Is(1), "its heads turn by other angles");
+    const int64_t heads = x.FixedSize(axis, "the number of heads");
+    const int64_t width = x.FixedSize(3, "a head's width");
+    const Dim batch = x.dim(0), length = x.dim(3 - axis);
+    Values inputs = {axis == 1 ? x : Reshape(x, {batch, length, heads * width})};
+    for (const Value& wave : {cosines, sines}) {
+      const Value half = Slice(Squeeze(wave, {axis}), 2, 0, width / 2);
+      inputs.push_back(Expand(half, {batch, length, width / 2}));
+    }
+    if (axis == 1) return Output("out", g.Op("RotaryEmbedding", inputs));
+    const Value rows = g.Op("RotaryEmbedding", inputs, {{"num_heads", heads}});
+    Output("out", Reshape(rows, {batch, length, heads, width}));
+  }
+
+ private:
+  static Value Raised(const Value& wave) {
+    Require(wave.dtype() == DType::kFloat32 && wave.rank() <= 4, "its angles do not fit");
+    return wave.rank() == 4 ? wave : Raised(Unsqueeze(wave, {0}));
+  }
+};
+P2O_MAPPER(RotateHalves, Signature({"fused.rotate_halves"}, {"x", "cos", "sin"}, {"out"}));
+
 }  // namespace
 }  // namespace p2o

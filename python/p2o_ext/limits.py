@@ -7,3 +7,5 @@ RANK = 16
 ONNX_NODES = 1_000_000
 PADDED_ELEMENTS = 2**28
 UNROLLED_TRIPS = 128
+#: Larger constants stay on disk until the model is written.
+ELEMENTS_IN_MEMORY = 2**16

@@ -15,7 +15,14 @@ from p2o_ext.onnx_passes.fp16 import convert_to_fp16
 from p2o_ext.onnx_passes.int8 import arrange_int8
 from p2o_ext.onnx_passes.runtime_warnings import warn_of_runtime
 from p2o_ext.options import Options
-from p2o_ext.paddle_passes.fusion import fuse
+from p2o_ext.paddle_passes.fold_affine import batch_norm_to_affine, fold_affine
+from p2o_ext.paddle_passes.fusion.attention import fuse_attention
+from p2o_ext.paddle_passes.fusion.deformable_attention import fuse_deformable_attention
+from p2o_ext.paddle_passes.fusion.formulas import fuse_formulas
+from p2o_ext.paddle_passes.fusion.rotary_embedding import fuse_rotary_embedding
+from p2o_ext.paddle_passes.idle_ops import bypass_idle_ops
+from p2o_ext.paddle_passes.infer_types import infer_types
+from p2o_ext.paddle_passes.rewriter import ProgramRewriter
 from p2o_ext.preprocess.feeds import model_feeds
 from p2o_ext.results import Export
 from p2o_ext.source import ModelSource
@@ -26,6 +33,15 @@ from p2o_ext.write.config_copy import copy_configs
 from p2o_ext.write.metadata import record_provenance, record_texts
 from p2o_ext.write.serialize import Serialized
 
+PADDLE_PASSES = (
+    bypass_idle_ops,
+    fuse_formulas,
+    fuse_deformable_attention,
+    fuse_attention,
+    fuse_rotary_embedding,
+    fold_affine,
+    batch_norm_to_affine,
+)
 #: Each looks at the options and the target to see whether it has work.
 ONNX_PASSES = (arrange_int8, clamp_infinities, convert_to_fp16, check_target, warn_of_runtime)
 
@@ -35,10 +51,11 @@ def convert(source: ModelSource, options: Options) -> Conversion:
     target = resolve_target(options.target, options.opset, options.without, options.static_shapes)
     options, model = source.for_kept_inputs(options), source.saved
     if options.fuse:
-        model = replace(
-            model,
-            program=fuse(model.program, model.weights, source.rules.ops, target, options.fp16),
-        )
+        rewriter = ProgramRewriter(model, target, options, source.rules.ops)
+        infer_types(rewriter)
+        for paddle_pass in PADDLE_PASSES:
+            paddle_pass(rewriter)
+        model = rewriter.model
     lowered = lower(model, source.saved.program, target, options, source.rules, source.scratch)
     if lowered.blockers:
         return lowered

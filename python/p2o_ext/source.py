@@ -79,7 +79,7 @@ def open_source(model: Any, options: Options) -> Iterator[ModelSource]:
             saved = open_model(path, options.params_file, rules.slot_order)
             if layer:
                 layer.arrange(saved.program)
-            saved = replace(saved, notes=[*saved.notes, *simplify(saved.program)])
+            simplify(saved.program)
             name = layer.name.replace("the", "The", 1) if layer else str(saved.path)
             yield ModelSource(saved, name, rules, scratch, layer)
     except OSError as error:

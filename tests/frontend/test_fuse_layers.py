@@ -205,7 +205,7 @@ def test_verify_names_the_last_op_of_a_fold_that_differs(op_case, rng):
     bias.CopyFrom(onnx.numpy_helper.from_array(np.full(4, 9, "float32"), bias.name))
     onnx.save(result.model, result.path)
     found = p2o_ext.verify(result.case.folder, result.path).first_divergence
-    assert (found.op, found.place) == ("batch_norm", second.name.removesuffix("/Conv_2"))
+    assert (found.op, found.place) == ("batch_norm", second.name.removesuffix("/Conv"))
 
 
 def test_a_cut_before_an_op_that_would_fold(op_case, rng):

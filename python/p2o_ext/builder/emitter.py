@@ -105,7 +105,7 @@ class Emitter:
         return stem if self._names[stem] == 1 else f"{stem}_{self._names[stem]}"
 
     def constant(self, array: Array) -> Value:
-        is_small = array.size <= folding.MOST_ELEMENTS_IN_MEMORY
+        is_small = array.size <= limits.ELEMENTS_IN_MEMORY
         key = (array.dtype, array.shape, array.tobytes()) if is_small else None
         if key in self._constants:
             return self._constants[key]

@@ -12,11 +12,10 @@ import onnx
 import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
+from p2o_ext import limits
 from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Array, Value
 
-#: Constants with more elements stay on disk until the model is written.
-MOST_ELEMENTS_IN_MEMORY = 1 << 16
 #: Folding may blow a constant up to this many elements.
 _MOST_ELEMENTS_MADE = 1 << 20
 
@@ -56,7 +55,7 @@ def fold(
     on_disk = [value.const_value for value in present if value.const_array is None]
     if on_disk and node.op_type in _DEFERRABLE:
         cost = 1 + sum(getattr(tensor, "cost", 0) for tensor in on_disk)
-        is_large = min(filter(None, counts), default=0) > MOST_ELEMENTS_IN_MEMORY
+        is_large = min(filter(None, counts), default=0) > limits.ELEMENTS_IN_MEMORY
         if is_large and cost <= _MOST_DEFERRED_NODES:
             return [_deferred(node, opset, inputs, outputs, i, cost) for i in range(len(outputs))]
     try:

@@ -34,4 +34,4 @@ def supported_ops() -> list[SupportedOp]:
     for op in rules.ops:
         rungs = tuple(rule.opset for rule in rules.ladder(op))
         found[op] = SupportedOp(op, "user", min(rungs), rungs, "")
-    return [found[op] for op in sorted(found)]
+    return [found[op] for op in sorted(found) if not op.startswith("fused.")]

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import onnx_ir as ir
 
+from p2o_ext import _core
 from p2o_ext._core import Unsupported
 from p2o_ext.builder.assemble import assemble
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.value import Value
 from p2o_ext.legalize.legalizer import Legalizer, padder_of
-from p2o_ext.lower.converter import OpSource
-from p2o_ext.lower.fused_walk import FusedWalk
+from p2o_ext.lower.converter import Converter, OpSource
 from p2o_ext.lower.graph_io import GraphIO, make_graph_io
 from p2o_ext.lower.lowered_value import PART_DTYPES, Complex, LoweredValue, placeholder
 from p2o_ext.lower.padded_outputs import as_outputs, count_name
@@ -55,16 +55,16 @@ def lower(
     emitter = Emitter(target, Legalizer(peepholes=options.fuse), options.fold_constants)
     graph_io = make_graph_io(emitter, model, options)
     with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
-        converter = FusedWalk(model, emitter, rules, scratch, lambda: advance(1))
+        converter = Converter(model, emitter, rules, scratch, lambda: advance(1))
         results = converter.block(body, graph_io.arguments)
     blockers = [*_input_blockers(emitter, graph_io), *converter.blockers.values()]
     outputs = _outputs(emitter, graph_io, zip(results, body.yields, strict=True), blockers)
     onnx_model = assemble(emitter, graph_io.inputs, outputs, graph_io.axis_names)
-    ops = _op_counts(converter.original_sources(original.body), rules)
+    ops = _op_counts(_original_sources(original, model.program, converter), rules)
     warnings = [*model.notes, *graph_io.warnings, *dict.fromkeys(emitter.warnings)]
     warnings += [
-        f"{entry.op} was converted by paddle2onnx, since p2o_ext has no rule for it, so the "
-        "result has not been checked against Paddle. Export with verify=True (--verify)."
+        f"{entry.op} has no rule in p2o_ext, so the paddle2onnx that you installed converted it. "
+        "Export with verify=True (--verify) to compare it with Paddle."
         for entry in ops
         if entry.source == "host"
     ]
@@ -141,6 +141,19 @@ def _tensor_info(value: ir.Value) -> TensorInfo:
     assert value.dtype
     shape = tuple(size if isinstance(size, int) else size.value for size in value.shape or ())
     return TensorInfo(value.name, value.dtype.numpy().name, shape)
+
+
+def _original_sources(original: Program, lowered: Program, by: Converter) -> dict[Op, OpSource]:
+    """A fused op has the highest rung of its replacement, and an op that is gone its own lowest."""
+    found: dict[str, OpSource] = {}
+    for op, source in sorted(by.sources.items(), key=lambda entry: entry[1][1] or 0):
+        found |= dict.fromkeys((op.label, *op.replaces), source)
+    kept, table = {op.label for op in lowered.body.all_ops()}, _core.table()
+    kept |= {blocker.place for blocker in by.blockers.values()}
+    for op in original.body.all_ops():
+        if op.label not in kept and op.name in table:
+            found.setdefault(op.label, ("table", min(table[op.name].rungs)))
+    return {op: found[op.label] for op in original.body.all_ops() if op.label in found}
 
 
 def _op_counts(sources: Mapping[Op, OpSource], rules: Rules) -> tuple[OpInfo, ...]:

@@ -1,4 +1,4 @@
-"""Walk a program, converting each op with the first source that has a rule for it."""
+"""Convert each op of a program with the first source that has a rule for it."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from p2o_ext import _core
+from p2o_ext import _core, limits
 from p2o_ext._core import Unsupported
 from p2o_ext.builder import subgraphs
 from p2o_ext.builder.emitter import Emitter
-from p2o_ext.builder.folding import MOST_ELEMENTS_IN_MEMORY
 from p2o_ext.builder.value import Value
 from p2o_ext.errors import ExportError, InternalError
 from p2o_ext.legalize.legalizer import padder_of
@@ -81,17 +80,17 @@ class Converter:
         if name is None:
             return self._lowered.get(var) if var else None
         if name not in self._weights:
-            weight = self._model.weights[name]
+            weight = self._model.program.computed_weights.get(name) or self._model.weights[name]
             tensor: ir.TensorProtocol = ir.LazyTensor(
                 lambda: ir.Tensor(weight.read()), weight.dtype, ir.Shape(weight.shape)
             )
-            if weight.size <= MOST_ELEMENTS_IN_MEMORY:
+            if weight.size <= limits.ELEMENTS_IN_MEMORY:
                 tensor = ir.Tensor(weight.read())
             self._weights[name] = self._emitter.weight(tensor, name)
         return self._weights[name]
 
     def _op(self, op: Op) -> list[LoweredValue]:
-        """An op that fails gets placeholders as results, so that the walk finds every blocker."""
+        """An op that fails gets placeholders as results, so that every blocker is found."""
         operands = list(map(self._lookup, op.operands))
         first_node = len(self._emitter.nodes)
         try:
@@ -213,7 +212,8 @@ class Converter:
                 reason = f"its lowest rung is {ladder[-1]}"
             elif similar := self._rules.near_miss(op.name, self._op_names):
                 reason += f". A rule is registered for '{similar}': was it meant for '{op.name}'?"
-        return Blocker(op.name, op.label, reason, self._lowest_opset(op, operands))
+        place = op.replaces[0] if op.replaces else op.label
+        return Blocker(op.name, place, reason, self._lowest_opset(op, operands))
 
     def _lowest_opset(self, op: Op, operands: list[LoweredValue]) -> int | None:
         """The next opset up at which the op converts, or else the lowest that has a lost kernel."""

@@ -1,8 +1,10 @@
 """A Paddle program, whichever file format it came from."""
 
+from p2o_ext.program.constant import Constant
 from p2o_ext.program.structure import (
     ArrayType,
     Block,
+    InferredType,
     Json,
     ListType,
     Op,
@@ -16,6 +18,8 @@ from p2o_ext.program.structure import (
 __all__ = [
     "ArrayType",
     "Block",
+    "Constant",
+    "InferredType",
     "Json",
     "ListType",
     "Op",

@@ -9,6 +9,7 @@ from typing import Any
 from onnx_ir import DataType
 
 from p2o_ext.errors import printable
+from p2o_ext.program.constant import Constant
 
 Json = dict[str, Any]
 
@@ -38,6 +39,20 @@ class ListType:
 Type = TensorType | ArrayType | ListType | None
 
 
+@dataclass(frozen=True)
+class InferredType:
+    """What holds of a tensor for this export's inputs. paddle_passes/infer_types.py finds it."""
+
+    dtype: DataType
+    #: Numbers, or the symbols of builder/sizes.py.
+    dims: tuple[int | str, ...]
+    #: For a short integer tensor, such as a shape: what is known of each element.
+    sizes: tuple[int | str | None, ...] | None = None
+    constant: Constant | None = None
+    #: Whether its contents can depend on those of the model's inputs.
+    varies: bool = True
+
+
 @dataclass(eq=False)
 class Var:
     """Block.link() fills in where it comes from and goes to."""
@@ -52,6 +67,8 @@ class Var:
     is_yielded: bool = False
     #: The variable of a legacy file that holds it when its block ends, if there is one.
     name: str = ""
+    #: For a tensor, or for each one of a list.
+    inferred: InferredType | tuple[InferredType, ...] | None = None
 
     @property
     def is_used(self) -> bool:
@@ -66,12 +83,14 @@ class Op:
     attributes: dict[str, Any] = field(default_factory=dict)
     blocks: list[Block] = field(default_factory=list)
     is_custom: bool = False
-    #: The attributes as the file types them, for the host. A legacy file has none.
+    #: The attributes as the file types them, for paddle2onnx. A legacy file has none.
     typed_attributes: list[Json] = field(default_factory=list)
     #: Where the op is in the model. Unique, and the stem of its ONNX nodes' names.
     label: str = ""
     #: Why the reader could not make it an op that converts.
     refusal: str = ""
+    #: If a pass made it: the labels of the model's ops that it computes, the chief one first.
+    replaces: tuple[str, ...] = ()
 
     def reads(self) -> Iterator[Var]:
         """Its operands, and all that the ops of its blocks read."""
@@ -134,3 +153,5 @@ class Program:
     output_names: list[str]
     #: The weights that the file's parameter ops stand for.
     parameters: dict[Var, str]
+    #: Those that passes have computed from the file's, by name.
+    computed_weights: dict[str, Constant] = field(default_factory=dict)

@@ -5,17 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from onnx_ir import DataType
 
 from p2o_ext.paddle_passes.fusion.matching import Match, Matcher, Number, Tensor, call
-from p2o_ext.paddle_passes.fusion.shortcuts import Finding
-from p2o_ext.program import Op
-
-if TYPE_CHECKING:
-    from p2o_ext.builder.value import Value
-    from p2o_ext.lower.site import Site
+from p2o_ext.paddle_passes.fusion.replacement import (
+    Candidate,
+    Replacement,
+    dims,
+    fuse,
+    require,
+)
+from p2o_ext.paddle_passes.rewriter import (
+    ProgramRewriter,
+    tensor_type,
+)
+from p2o_ext.program import Op, Var
 
 q, k, v, mask = map(Tensor, ("q", "k", "v", "mask"))
 matmul = partial(call, "matmul", transpose_x=False)
@@ -28,48 +33,55 @@ ATTENTION = [
 ]
 
 
-def find_attention(matcher: Matcher, has_op: bool, last: Op) -> Iterator[Finding]:
+def fuse_attention(rewriter: ProgramRewriter) -> None:
     """Without ONNX's op, only a mask that is made for each head is worth rewriting."""
-    for pattern in ATTENTION if has_op else ATTENTION[:1]:
-        for found in matcher.matches(pattern, last.results[0]):
-            operands = [var for key, var in found.tensors.items() if key != "like"]
-            yield Finding("attention", found.ops, operands, partial(_lower, found))
+    if rewriter.options.fp16:  # The op would stay in float32, where its steps need not.
+        return
+    matcher = Matcher(rewriter)
+    patterns = ATTENTION if rewriter.target.has_fast("Attention") else ATTENTION[:1]
+
+    def find(last: Op) -> Iterator[Candidate]:
+        for pattern in patterns:
+            for found in matcher.matches(pattern, last.results[0]):
+                yield found.ops, partial(_write, found)
+
+    fuse(rewriter, find)
 
 
-def _lower(found: Match, site: Site) -> Value:
-    build, ops = site.emitter.build, {op.name: op for op in found.ops}
-    query, key, value = (site.value(found.tensors[name]) for name in "qkv")
-    rank, scale = query.rank, math.prod(found.numbers.values())
-    site.require(rank in (3, 4) and key.rank == value.rank == rank and 1e-30 < scale < 1e30)
-    site.require(query.dtype == key.dtype == value.dtype == DataType.FLOAT)
-    site.require(ops["softmax"].attributes["axis"] in (-1, rank - 1))
+def _write(found: Match, new: Replacement) -> Var:
+    ops = {op.name: op for op in found.ops}
+    query, key, value = operands = [found.tensors[name] for name in "qkv"]
+    rank, scale = len(dims(query)), math.prod(found.numbers.values())
+    require(rank in (3, 4) and len(dims(key)) == len(dims(value)) == rank and 1e-30 < scale < 1e30)
+    require(ops["softmax"].attributes["axis"] in (-1, rank - 1))
     for axis in range(rank - 2):  # A product would broadcast.
-        sizes = {site.dims(found.tensors[name])[axis] for name in "qkv"}
-        site.require(len(sizes) == 1 or all(isinstance(size, str) for size in sizes))
+        sizes = {dims(x)[axis] for x in operands}
+        require(len(sizes) == 1 or all(isinstance(size, str) for size in sizes))
+
     if not ops["matmul"].attributes["transpose_y"]:
-        key = build.move_axis(key, -1, -2)
-    added = _mask(found, site, query, key)
-    site.require(not added or (added.dtype == DataType.FLOAT and added.rank <= rank))
-
-    operands = [build.unsqueeze(x, [0]) if rank == 3 else x for x in (query, key, value)]
-    result = site.op(
+        key = operands[1] = new.swap_axes(key, -1, -2)
+    added = _mask(found, new, query, key)
+    require(all(require(tensor_type(x)).dtype == DataType.FLOAT for x in (*operands, added) if x))
+    require(not added or len(dims(added)) <= rank)
+    by_head = [new.op("unsqueeze", x, [0]) if rank == 3 else x for x in operands]
+    result = new.op(
         "memory_efficient_attention",
-        *(build.move_axis(x, 1, 2) for x in operands),
+        *(new.swap_axes(x, 1, 2) for x in by_head),
         added,
-        **{"causal": False, "dropout_p": 0.0, "is_test": True, "scale": scale},
+        causal=False,
+        dropout_p=0.0,
+        is_test=True,
+        scale=scale,
     )
-    result = build.move_axis(result, 2, 1)
-    return build.squeeze(result, [0]) if rank == 3 else result
+    result = new.swap_axes(result, 1, 2)
+    return new.op("squeeze", result, [0]) if rank == 3 else result
 
 
-def _mask(found: Match, site: Site, query: Value, key: Value) -> Value | None:
+def _mask(found: Match, new: Replacement, query: Var, key: Var) -> Var | None:
     if "like" not in found.tensors:
-        return site.value(found.tensors["mask"]) if "mask" in found.tensors else None
-    build, fill = site.emitter.build, site.value(found.tensors["fill"]).elements() or []
-    site.require(len(fill) == 1 and bool(query.dims and key.dims))
-    site.require(
-        site.dims(found.tensors["like"]) == (*(query.dims or ())[:-1], (key.dims or ())[-2])
-    )
-    square = build.full([build.size(query, -2), build.size(key, -2)], DataType.FLOAT, fill[0])
+        return found.tensors.get("mask")
+    require(dims(found.tensors["like"]) == (*dims(query)[:-1], dims(key)[-2]))
+    sizes = [new.size(query, -2), new.size(key, -2)]
+    square = new.op("full_with_tensor", found.tensors["fill"], sizes, dtype="float32")
     [triangle] = (op for op in found.ops if op.name == "triu")
-    return site.op("triu", square, **triangle.attributes)
+    return new.op("triu", square, **triangle.attributes)

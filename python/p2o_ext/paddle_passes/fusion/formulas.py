@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from onnx_ir import DataType
 
@@ -18,14 +17,21 @@ from p2o_ext.paddle_passes.fusion.matching import (
     call,
     calls_in,
 )
-from p2o_ext.paddle_passes.fusion.shortcuts import Finder, Finding
-from p2o_ext.program import Op
+from p2o_ext.paddle_passes.fusion.replacement import (
+    Candidate,
+    Replacement,
+    dims,
+    fuse,
+    integers,
+    require,
+)
+from p2o_ext.paddle_passes.rewriter import (
+    ProgramRewriter,
+    tensor_type,
+)
+from p2o_ext.program import Op, Var
 
-if TYPE_CHECKING:
-    from p2o_ext.builder.value import Value
-    from p2o_ext.lower.site import Site
-
-Rule = tuple[Pattern, str, Callable[[Match, "Site"], "Value"]]
+Rule = tuple[Pattern, Callable[[Match, Replacement], Var]]
 
 x, epsilon = Tensor("x"), Number("epsilon")
 scale, bias = Tensor("scale", is_constant=True), Tensor("bias", is_constant=True)
@@ -66,51 +72,50 @@ _BY_SQUARES = x / (mean(x**2, "axes") + epsilon) ** 0.5
 RMS_NORM = [_BY_SQUARES * scale, _BY_SQUARES]
 
 
-def _activation(name: str, found: Match, site: Site, **attributes: bool) -> Value:
-    return site.op(name, site.value(found.tensors["x"]), **attributes)
+def _activation(name: str, found: Match, new: Replacement, **attributes: bool) -> Var:
+    return new.op(name, found.tensors["x"], **attributes)
 
 
-def _normalisation(name: str, found: Match, site: Site) -> Value:
-    given = site.value(found.tensors["x"])
-    site.require(given.dtype == DataType.FLOAT)
-    listed = [site.integers(var) for key, var in found.tensors.items() if key.endswith("axes")]
+def _normalisation(name: str, found: Match, new: Replacement) -> Var:
+    source, shape = found.tensors["x"], dims(found.tensors["x"])
+    listed = [integers(var) for key, var in found.tensors.items() if key.endswith("axes")]
     listed += [op.attributes["axis"] for op in found.ops if op.name == "var"]
-    axes = [sorted(axis % given.rank for axis in each if given.rank) for each in listed]
-    first = given.rank - len(axes[0])
-    last_axes = list(range(first, given.rank))
-    site.require(bool(last_axes) and all(each == last_axes for each in axes))
-    sizes, small = site.dims(found.tensors["x"])[first:], found.numbers["epsilon"]
-    weights = [site.value(found.tensors[key]) for key in ("scale", "bias") if key in found.tensors]
-    site.require(all(weight.dtype == given.dtype for weight in weights))
-    fit = all(
-        w.dims == (1,) * (w.rank - len(sizes)) + sizes and w.rank <= given.rank for w in weights
-    )
+    axes = [sorted(axis % len(shape) for axis in each if shape) for each in listed]
+    first = len(shape) - len(axes[0])
+    last_axes = list(range(first, len(shape)))
+    require(last_axes and all(each == last_axes for each in axes))
+
+    sizes, small = shape[first:], found.numbers["epsilon"]
+    weights = [found.tensors[key] for key in ("scale", "bias") if key in found.tensors]
+    require(all(require(tensor_type(var)).dtype == DataType.FLOAT for var in (source, *weights)))
+    shapes = list(map(dims, weights))
+    fit = all(w == (1,) * (len(w) - len(sizes)) + sizes and len(w) <= len(shape) for w in shapes)
     own = weights if fit else []
     if name == "rms_norm":
-        result = site.op(name, given, *own, epsilon=small, normalized_shape=[0] * len(sizes))
+        result = new.op(name, source, *own, epsilon=small, normalized_shape=[0] * len(sizes))
     else:
-        result = site.op(name, given, *own, epsilon=small, begin_norm_axis=first)
-    for op_type, weight in zip(("Mul", "Add"), [] if fit else weights, strict=False):
-        result = site.emitter.op(op_type, result, weight)
+        result = new.op(name, source, *own, epsilon=small, begin_norm_axis=first)
+    for op_type, weight in zip(("multiply", "add"), [] if fit else weights, strict=False):
+        result = new.op(op_type, result, weight)
     return result
 
 
 RULES: list[Rule] = [
-    *((each, "hardswish", partial(_activation, "hardswish")) for each in HARDSWISH),
-    *((each, "gelu", partial(_activation, "gelu", approximate=False)) for each in GELU),
-    *((each, "gelu", partial(_activation, "gelu", approximate=True)) for each in TANH_GELU),
-    *((each, "layer_norm", partial(_normalisation, "layer_norm")) for each in LAYER_NORM),
-    *((each, "rms_norm", partial(_normalisation, "rms_norm")) for each in RMS_NORM),
+    *((each, partial(_activation, "hardswish")) for each in HARDSWISH),
+    *((each, partial(_activation, "gelu", approximate=False)) for each in GELU),
+    *((each, partial(_activation, "gelu", approximate=True)) for each in TANH_GELU),
+    *((each, partial(_normalisation, "layer_norm")) for each in LAYER_NORM),
+    *((each, partial(_normalisation, "rms_norm")) for each in RMS_NORM),
 ]
 
 
-def formula_finder(matcher: Matcher, present: set[str]) -> Finder:
-    """`present` are the program's op types."""
+def fuse_formulas(rewriter: ProgramRewriter) -> None:
+    matcher, present = Matcher(rewriter), {op.name for op in rewriter.program.body.all_ops()}
     possible = [rule for rule in RULES if calls_in(rule[0]) <= present]
 
-    def find(op: Op) -> Iterator[Finding]:
-        for pattern, name, lower in possible:
+    def find(op: Op) -> Iterator[Candidate]:
+        for pattern, write in possible:
             for found in matcher.matches(pattern, op.results[0]):
-                yield Finding(name, found.ops, found.tensors.values(), partial(lower, found))
+                yield found.ops, partial(write, found)
 
-    return find
+    fuse(rewriter, find)

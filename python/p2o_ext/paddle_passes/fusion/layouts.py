@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from p2o_ext.builder.sizes import Size, product, quotient
+from p2o_ext.paddle_passes.fusion.replacement import (
+    dims,
+    integers,
+    require,
+)
+from p2o_ext.paddle_passes.op_types import RESHAPES
 from p2o_ext.program import Op, Var
 
-if TYPE_CHECKING:
-    from p2o_ext.lower.site import Site
-
-#: They keep the elements' order.
-RESHAPES = frozenset(("reshape", "flatten", "squeeze", "unsqueeze"))
 MOVES = RESHAPES | {"transpose"}
 PICKS = frozenset(("slice", "builtin.split", "builtin.slice", "split", "split_with_num"))
 
@@ -40,21 +41,21 @@ def moves_into(var: Var, follows: Callable[[Op], bool]) -> tuple[list[Op], list[
     return ops, values
 
 
-def by_axis(site: Site, layout: Layout, dims: Sequence[Size | None]) -> list[Layout]:
+def by_axis(layout: Layout, sizes: Sequence[Size | None]) -> list[Layout]:
     """The factors of each axis. One axis whose size is not known to fit takes the rest."""
-    front = _leading(layout, dims)
+    front = _leading(layout, sizes)
     rest = layout[sum(map(len, front)) :]
-    if len(front) == len(dims):
-        site.require(not rest)
+    if len(front) == len(sizes):
+        require(not rest)
         return front
-    back = [axis[::-1] for axis in _leading(rest[::-1], dims[: len(front) : -1])][::-1]
-    site.require(len(front) + 1 + len(back) == len(dims))
+    back = [axis[::-1] for axis in _leading(rest[::-1], sizes[: len(front) : -1])][::-1]
+    require(len(front) + 1 + len(back) == len(sizes))
     return [*front, rest[: len(rest) - sum(map(len, back))], *back]
 
 
-def _leading(layout: Layout, dims: Sequence[Size | None]) -> list[Layout]:
+def _leading(layout: Layout, sizes: Sequence[Size | None]) -> list[Layout]:
     axes: list[Layout] = []
-    for size in dims:
+    for size in sizes:
         count = 0
         while (left := quotient(size, product(f.size for f in layout[:count]))) != 1:
             if left is None or count == len(layout):
@@ -65,11 +66,11 @@ def _leading(layout: Layout, dims: Sequence[Size | None]) -> list[Layout]:
     return axes
 
 
-def moved(site: Site, layout: Layout, op: Op) -> Layout:
+def moved(layout: Layout, op: Op) -> Layout:
     """After one of MOVES."""
     if op.name in RESHAPES:
         return layout
-    axes = by_axis(site, layout, site.dims(op.operands[0]))
+    axes = by_axis(layout, dims(op.operands[0]))
     return [factor for axis in op.attributes["perm"] for factor in axes[axis]]
 
 
@@ -77,14 +78,14 @@ def names(layout: Layout) -> list[str]:
     return [factor.name for factor in layout]
 
 
-def picked(site: Site, op: Op, later: list[Op], values: list[Var]) -> tuple[int, int, Size]:
+def picked(op: Op, later: list[Op], values: list[Var]) -> tuple[int, int, Size]:
     """The axis, the slice's start or the part's number, and the size that is left."""
     if op.name == "slice":
-        axes, starts = op.attributes["axes"], site.integers(op.operands[1])
-        site.require(len(axes) == len(starts) == 1 and starts[0] >= 0)
+        axes, starts = op.attributes["axes"], integers(op.operands[1])
+        require(len(axes) == len(starts) == 1 and starts[0] >= 0)
         is_dropped = bool(op.attributes["decrease_axis"])
-        return axes[0], starts[0], 1 if is_dropped else site.dims(values[0])[axes[0]]
-    site.require(bool(later) and later[0].name.startswith("builtin."))
-    [axis] = site.integers(op.operands[-1])
+        return axes[0], starts[0], 1 if is_dropped else dims(values[0])[axes[0]]
+    require(bool(later) and later[0].name.startswith("builtin."))
+    [axis] = integers(op.operands[-1])
     number = later[0].attributes.get("index", later[0].results.index(values[1]))
-    return axis, number, site.dims(values[1])[axis]
+    return axis, number, dims(values[1])[axis]

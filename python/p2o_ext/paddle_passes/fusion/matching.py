@@ -7,15 +7,21 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from onnx_ir import DataType
 
-from p2o_ext.paddle_passes.fusion.rewriter import ProgramRewriter
-from p2o_ext.program import Op, TensorType, Var
+from p2o_ext.paddle_passes.rewriter import (
+    ProgramRewriter,
+    array_of,
+    constant_of,
+    tensor_type,
+)
+from p2o_ext.program import Op, Var
 
 #: Two spellings of one number, such as 0.1666667 and 1 / 6, differ by no more than this.
 _ROUNDING = 1e-6
@@ -28,27 +34,29 @@ _POWERS = {"square": 2, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1}
 class Pattern:
     def __add__(self, other: Pattern | float) -> Sum:
         ours, theirs = _as_sum(self), _as_sum(other)
-        return Sum(ours.terms + theirs.terms, ours.constant or theirs.constant)
+        constant = _combined(operator.add, 0, ours.constant, theirs.constant)
+        return Sum(ours.terms + theirs.terms, constant)
 
     def __mul__(self, other: Pattern | float) -> Product:
         ours, theirs = _as_product(self), _as_product(other)
         powers = dict(ours.powers)
         for base, exponent in theirs.powers:
             powers[base] = powers.get(base, 0) + exponent
-        left, right = ours.coefficient, theirs.coefficient
-        if isinstance(left, Number) or isinstance(right, Number):
-            return Product(tuple(powers.items()), right if left == 1 else left)
-        return Product(tuple(powers.items()), left * right)
+        coefficient = _combined(operator.mul, 1, ours.coefficient, theirs.coefficient)
+        return Product(tuple(powers.items()), coefficient)
 
     def __pow__(self, exponent: float) -> Product:
         return Product(((self, exponent),))
 
-    def __sub__(self, other: Pattern) -> Sum:
+    def __sub__(self, other: Pattern | float) -> Sum:
         return self + other * -1
 
     def __truediv__(self, other: Pattern | float) -> Product:
         if isinstance(other, Product):
-            return self * Product(tuple((base, -exponent) for base, exponent in other.powers))
+            powers = tuple((base, -exponent) for base, exponent in other.powers)
+            if isinstance(other.coefficient, Number):
+                raise TypeError("A pattern cannot divide by a Number.")
+            return self * Product(powers, 1 / other.coefficient)
         return self * other**-1
 
     __radd__, __rmul__ = __add__, __mul__
@@ -91,6 +99,16 @@ class Call(Pattern):
 def call(name: str, *operands: Pattern | float, **attributes: Any) -> Call:
     """Only the attributes that are given must agree."""
     return Call(name, operands, tuple(attributes.items()))
+
+
+def _combined(
+    combine: Callable[[float, float], float], neutral: float, a: Number | float, b: Number | float
+) -> Number | float:
+    if not (isinstance(a, Number) or isinstance(b, Number)):
+        return combine(a, b)
+    if neutral not in (a, b):
+        raise TypeError("A Number must be the only constant of its sum or product.")
+    return b if a == neutral else a
 
 
 def _as_sum(x: Pattern | float) -> Sum:
@@ -147,7 +165,7 @@ class Matcher:
             yield from self._product(_as_product(pattern), var, found, factor)
         elif isinstance(pattern, Tensor):
             is_same = self._are_same(found.tensors.get(pattern.name, var), var)
-            if is_same and (self._rewriter.constant(var) or not pattern.is_constant):
+            if is_same and (constant_of(var) or not pattern.is_constant):
                 yield replace(found, tensors={**found.tensors, pattern.name: var})
         elif isinstance(pattern, Sum):
             for reading in self._read(False, var, _DEEPEST):
@@ -191,16 +209,16 @@ class Matcher:
     def _are_same(self, first: Var, second: Var) -> bool:
         if first is second:
             return True
-        ours, theirs = self._rewriter.array(first), self._rewriter.array(second)
+        ours, theirs = array_of(first), array_of(second)
         return ours is not None and theirs is not None and np.array_equal(ours, theirs)
 
     def _producer(self, var: Var) -> Op | None:
-        is_other = isinstance(var.type, TensorType) and var.type.dtype not in _DTYPES
-        op = None if is_other or not var.type or self._rewriter.constant(var) else var.producer
+        found = tensor_type(var)
+        op = None if found and (found.dtype not in _DTYPES or found.constant) else var.producer
         return op if op and self._rewriter.is_ordinary(op) else None
 
     def _number(self, var: Var | None) -> float | None:
-        constant = self._rewriter.constant(var)
+        constant = constant_of(var)
         number = constant.read().item() if constant and math.prod(constant.shape) == 1 else math.nan
         return float(number) if math.isfinite(number) else None
 
@@ -210,8 +228,8 @@ class Matcher:
             return [_Reading(number, ())]
         key = as_product, var, depth
         if key not in self._readings:
-            is_float = isinstance(var.type, TensorType) and var.type.dtype == DataType.FLOAT
-            op = self._producer(var) if is_float else None
+            found = tensor_type(var)
+            op = self._producer(var) if found and found.dtype == DataType.FLOAT else None
             through = self._factors if as_product else self._terms
             deeper = [
                 replace(reading, ops=(op, *reading.ops))
@@ -250,7 +268,7 @@ class Matcher:
             yield _Reading(1, ((x, exponent),))
 
     def _scaling(self, op: Op) -> tuple[float, float] | None:
-        if op.name != "scale" or len(op.operands) != 2 or not self._rewriter.is_removable(op):
+        if op.name != "scale" or len(op.operands) != 2 or not self._rewriter.is_ordinary(op):
             return None
         factor, bias = self._number(op.operands[1]), op.attributes["bias"]
         if factor is None or not isinstance(bias, int | float):

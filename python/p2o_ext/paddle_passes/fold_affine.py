@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from p2o_ext.paddle_passes.fusion.affine import Affine, as_affine, float_type
-from p2o_ext.paddle_passes.fusion.constants import Array, Constant
-from p2o_ext.paddle_passes.fusion.linear import Linear, as_linear, is_quantized
-from p2o_ext.paddle_passes.fusion.made import Fused
-from p2o_ext.paddle_passes.fusion.rewriter import ProgramRewriter, is_only_read_by
-from p2o_ext.program import Block, Op, Var
+from p2o_ext.builder.value import Array
+from p2o_ext.paddle_passes.affine import Affine, as_affine, float_type
+from p2o_ext.paddle_passes.linear import Linear, as_linear, is_quantized
+from p2o_ext.paddle_passes.rewriter import (
+    ProgramRewriter,
+    array_of,
+    is_only_read_by,
+)
+from p2o_ext.program import Block, Constant, Op, Var
 
 #: How far a factor may move a weight, up or down, so that it neither overflows nor loses digits.
 _REACH, _REACH_IN_FP16 = 2.0**40, 2.0**10
@@ -23,29 +26,63 @@ _MOST_BRANCHES = _LONGEST_CHAIN = 32
 
 @dataclass(frozen=True)
 class _Layer:
+    """A convolution or a product, with all that it has absorbed so far."""
+
     linear: Linear
-    #: The op whose result it computes, and how many ops that leave nodes it stands for.
+    #: The op whose result it computes.
     last: Op
-    count: int = 1
+    #: The ops that it stands for and that read its input: one for each branch.
+    readers: tuple[Op, ...]
     #: What ends a convolution of one spatial axis, and the axis that it drops.
     squeeze: tuple[Op, int] | None = None
 
+    @property
+    def is_changed(self) -> bool:
+        op = self.linear.op
+        becomes_gemm = op.name == "linear_v2" and self.linear.rank == 2
+        return self.last is not op or self.linear.x is not op.operands[0] or becomes_gemm
 
-def fold_layers(rewriter: ProgramRewriter, for_fp16: bool) -> None:
+
+def fold_affine(rewriter: ProgramRewriter) -> None:
     for block in rewriter.blocks():
-        _Folder(rewriter, block, _REACH_IN_FP16 if for_fp16 else _REACH).run()
+        _Folder(rewriter, block).run()
     rewriter.commit()
 
 
+def batch_norm_to_affine(rewriter: ProgramRewriter) -> None:
+    """For the batch norms that no layer has absorbed, where the ONNX passes will meet them.
+
+    A variance overflows or vanishes in float16, and its effect does not. An int8 layer takes a
+    factor into its scales.
+    """
+    ops = list(rewriter.program.body.all_ops())
+    is_wanted = rewriter.options.fp16 or any("quantize" in op.name for op in ops)
+    for op in ops if is_wanted and rewriter.may_write("affine_channel") else ():
+        if op.name.endswith("batch_norm") and (affine := as_affine(rewriter, op)):
+            factors = (
+                _weight(rewriter, array.ravel(), affine.x, f"{op.label}/{role}")
+                for array, role in ((affine.scale, "scale"), (affine.shift, "bias"))
+            )
+            layout = {"data_layout": op.attributes["data_format"]}
+            new = Op("affine_channel", [affine.x, *factors], op.results[:1], layout, label=op.label)
+            rewriter.replace(op, [new])
+    rewriter.commit()
+
+
+def _weight(rewriter: ProgramRewriter, array: Array, beside: Var, name: str) -> Var:
+    like = float_type(beside)
+    assert like
+    return rewriter.weight(Constant.of(np.asarray(array, like.dtype.numpy())), name)
+
+
 class _Folder:
-    def __init__(self, rewriter: ProgramRewriter, block: Block, reach: float) -> None:
-        self._rewriter, self._block, self._reach = rewriter, block, reach
+    """Each layer first takes in the ops after it, and then those before it."""
+
+    def __init__(self, rewriter: ProgramRewriter, block: Block) -> None:
+        self._rewriter, self._block, self._own_ops = rewriter, block, frozenset(block.ops)
+        self._reach = _REACH_IN_FP16 if rewriter.options.fp16 else _REACH
         #: By the value that each computes.
         self._layers: dict[Var, _Layer] = {}
-        #: The affine ops that no layer has absorbed, by their results.
-        self._affines: dict[Var, Affine] = {}
-        #: The convolutions and products that were merged into another.
-        self._merged: set[Op] = set()
 
     def run(self) -> None:
         with np.errstate(all="ignore"):
@@ -57,16 +94,17 @@ class _Folder:
             for x, results in readers.items():
                 self._absorb_input(x, results)
         for layer in self._layers.values():
-            if _is_gain(layer):
+            if layer.is_changed:
                 self._rewriter.replace(layer.last, self._ops(layer))
 
     def _extend(self, op: Op) -> None:
+        if op.name == "linear_v2" and not self._rewriter.may_write("matmul"):
+            return
         if linear := as_linear(self._rewriter, op):
-            self._layers[op.results[0]] = _Layer(linear, op)
+            self._layers[op.results[0]] = _Layer(linear, op, (op,))
         elif affine := as_affine(self._rewriter, op):
-            if not self._absorb_output(op, affine):
-                self._affines[op.results[0]] = affine
-        elif op.name == "add" and len(op.operands) == 2 and self._rewriter.is_removable(op):
+            self._absorb_output(op, affine)
+        elif op.name == "add" and len(op.operands) == 2 and self._rewriter.is_ordinary(op):
             left, right = op.operands
             if left and right and not self._merge(op, left, right):
                 self._merge(op, right, left)
@@ -74,34 +112,33 @@ class _Folder:
     def _own_layer(self, var: Var, reader: Op) -> _Layer | None:
         return self._layers.get(var) if is_only_read_by(var, reader) else None
 
-    def _absorb_output(self, op: Op, affine: Affine) -> bool:
+    def _absorb_output(self, op: Op, affine: Affine) -> None:
         result, layer = affine.x, self._own_layer(affine.x, op)
         if not layer and is_only_read_by(result, op) and (behind := self._behind_squeeze(result)):
             result, layer = behind
         if not layer:
-            return False
+            return
         if layer.squeeze:
             affine = affine.unsqueezed(layer.squeeze[1], layer.linear.rank)
         if not ((linear := layer.linear.then(affine)) and self._is_sound(linear)):
-            return False
+            return
         del self._layers[result]
-        self._layers[op.results[0]] = _Layer(linear, op, layer.count + 1, layer.squeeze)
-        return True
+        self._layers[op.results[0]] = replace(layer, linear=linear, last=op)
 
     def _behind_squeeze(self, var: Var) -> tuple[Var, _Layer] | None:
         """Paddle saves conv1d as unsqueeze, conv2d and squeeze."""
         op = var.producer
         if not (op and op.name == "squeeze" and len(op.operands) == 2 and op.operands[0]):
             return None
-        wide, axes = op.operands[0], self._rewriter.array(op.operands[1])
-        layer, declared = self._own_layer(wide, op), float_type(wide)
-        if not (layer and declared and self._rewriter.is_removable(op)) or layer.squeeze:
+        wide, axes = op.operands[0], array_of(op.operands[1])
+        layer, wide_type = self._own_layer(wide, op), float_type(wide)
+        if not (layer and wide_type and self._rewriter.is_ordinary(op)) or layer.squeeze:
             return None
         linear, source = layer.linear, layer.linear.x.producer
         if axes is None or axes.size != 1 or not (source and source.name == "unsqueeze"):
             return None
         axis = int(axes.item()) % linear.rank
-        if axis in (0, linear.rank + linear.axis) or declared.shape[axis : axis + 1] != (1,):
+        if axis in (0, linear.rank + linear.axis) or wide_type.dims[axis : axis + 1] != (1,):
             return None
         return wide, replace(layer, squeeze=(op, axis))
 
@@ -123,15 +160,16 @@ class _Folder:
         del self._layers[first]
         if other:
             del self._layers[second]
-            self._merged.add(other.linear.op)
-        self._merged.update(taken[-1:])
-        self._layers[op.results[0]] = _Layer(linear, op, layer.count + 2)
+        readers = (*layer.readers, *(other.readers if other else taken[-1:]))
+        self._layers[op.results[0]] = _Layer(linear, op, readers)
         return True
 
     def _chains(self, var: Var) -> Iterator[tuple[Affine, list[Op]]]:
         """Ever longer runs of affine ops that end in `var`, each with its ops, the last first."""
         total, ops = Affine.identity(var), list[Op]()
-        while (affine := self._affines.get(total.x)) and (op := total.x.producer):
+        while (op := total.x.producer) in self._own_ops and total.x not in self._layers:
+            if not (op and (affine := as_affine(self._rewriter, op))):
+                return
             if len(ops) == _LONGEST_CHAIN or (ops and not is_only_read_by(total.x, ops[-1])):
                 return
             # Only constants that lie along one axis are multiplied out.
@@ -143,8 +181,8 @@ class _Folder:
 
     def _absorb_input(self, x: Var, results: list[Var]) -> None:
         layers = [self._layers[result] for result in results]
-        readers = {layer.linear.op for layer in layers}
-        if x.is_yielded or any(op not in readers and op not in self._merged for op in x.uses):
+        readers = {op for layer in layers for op in layer.readers}
+        if x.is_yielded or not readers.issuperset(x.uses):
             return
         for affine, ops in reversed(list(self._chains(x))):
             if affine.changes_nothing or is_quantized(affine.x):
@@ -157,16 +195,15 @@ class _Folder:
     def _absorb_scale(self, results: list[Var], affine: Affine, ops: list[Op]) -> bool:
         """x * scale + shift is (x + shift / scale) * scale, of which any filter takes the end."""
         last, offset = ops[0], affine.shift / affine.scale
-        is_shorter = last.name == "scale" or len(ops) > 1
+        is_shorter = (last.name == "scale" or len(ops) > 1) and self._rewriter.may_write("add")
         if not (is_shorter and (affine.scale != 1).any() and np.abs(offset).max() < self._reach):
             return False
-        shifted = Var(0, last.results[0].type)
+        shifted = Var(0, last.results[0].type, inferred=last.results[0].inferred)
         if not self._absorb(results, Affine(shifted, affine.scale, np.zeros(()))):
             return False
         label = f"{last.label}/shift"
-        term = self._weight(offset, shifted, label)
-        add = Fused("add", [affine.x, *term.results], [shifted], label=label)
-        self._rewriter.replace(last, [term, add, last])
+        term = _weight(self._rewriter, offset, shifted, f"{label}/weight")
+        self._rewriter.replace(last, [Op("add", [affine.x, term], [shifted], label=label), last])
         return True
 
     def _absorb(self, results: list[Var], affine: Affine) -> bool:
@@ -176,7 +213,7 @@ class _Folder:
             layer = self._layers[result]
             if not ((linear := layer.linear.after(affine)) and self._is_sound(linear)):
                 return False
-            longer[result] = replace(layer, linear=linear, count=layer.count + 2)
+            longer[result] = replace(layer, linear=linear)
         self._layers |= longer
         return True
 
@@ -192,53 +229,30 @@ class _Folder:
         weight = linear.op.operands[1]
         return bool(weight and len(weight.uses) == 1) or linear.terms[0].weight.is_small
 
-    def _weight(self, array: Array, beside: Var, label: str) -> Op:
-        declared = float_type(beside)
-        assert declared
-        return self._rewriter.weight(Constant.of(np.asarray(array, declared.dtype.numpy())), label)
-
     def _ops(self, layer: _Layer) -> list[Op]:
-        linear, label = layer.linear, layer.last.label
-        ops: list[Op] = []
-        name, attributes = linear.op.name, linear.attributes()
-        operands = [linear.x, *linear.op.operands[1:]]
-        if name == "linear_v2":
-            others = {key: value for key, value in attributes.items() if key != "transpose_weight"}
-            name, attributes = "matmul", others | {"transpose_y": not linear.is_transposed}
-        if linear.is_product or not linear.is_transposed:
-            del operands[2:]  # Its own bias.
-        if not linear.keeps_weight:
-            ops.append(self._rewriter.weight(linear.weight(), label))
-            operands[1] = ops[-1].results[0]
-        if has_bias := bool(linear.bias.any()):
-            ops.append(
-                self._weight(linear.bias.reshape(-1, *[1] * (-linear.axis - 1)), linear.x, label)
-            )
-            operands.append(ops[-1].results[0])
-        fused = Fused(
-            name,
-            operands,
-            layer.last.results[:1],
-            attributes,
-            label=label,
-            has_bias=has_bias,
-            rank=linear.rank,
-            sizes=((linear.axis, linear.in_channels),),
+        linear, last, rewriter = layer.linear, layer.last, self._rewriter
+        name, attributes, (_, weight, *others) = (
+            linear.op.name,
+            linear.attributes(),
+            linear.op.operands,
         )
+        if name == "linear_v2":
+            name, attributes = "matmul", {"transpose_y": not linear.is_transposed}
+        if not linear.keeps_weight:
+            weight = rewriter.weight(linear.weight(), f"{last.label}/weight")
+        operands = [linear.x, weight]
+        if linear.is_transposed and not linear.is_product:
+            operands.append(next(iter(others), None))  # Its output_size.
+        if linear.bias.any():
+            operands.append(_weight(rewriter, linear.bias, linear.x, f"{last.label}/bias"))
+        origin = (linear.op.label, last.label)
+        fused = Op(name, operands, last.results[:1], attributes, label=last.label, replaces=origin)
         if not layer.squeeze:
-            return [*ops, fused]
-        squeeze = layer.squeeze[0]
-        wide, axes = squeeze.operands
-        results, fused.results = fused.results, [Var(0, float_type(wide))]
-        fused.label = f"{label}/{name}"
-        return [*ops, fused, Fused(squeeze.name, [*fused.results, axes], results, label=label)]
-
-
-def _is_gain(layer: _Layer) -> bool:
-    linear = layer.linear
-    if not linear.is_product:
-        return layer.count > 1
-    # Only a product of matrices takes its bias into the same node.
-    has_own_bias = linear.op.name == "linear_v2"
-    nodes = 1 + (linear.rank > 2 and linear.bias.any())
-    return bool(layer.count + has_own_bias > nodes)
+            return [fused]
+        wide, axes = layer.squeeze[0].operands
+        assert wide
+        fused.results, fused.label = (
+            [Var(0, wide.type, inferred=wide.inferred)],
+            f"{last.label}/{name}",
+        )
+        return [fused, Op("squeeze", [*fused.results, axes], last.results[:1], label=last.label)]

@@ -8,9 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from onnx_ir import DataType
 
-from p2o_ext.paddle_passes.fusion.constants import Array
-from p2o_ext.paddle_passes.fusion.rewriter import ProgramRewriter
-from p2o_ext.program import Op, TensorType, Var
+from p2o_ext.builder.value import Array
+from p2o_ext.paddle_passes.rewriter import (
+    ProgramRewriter,
+    array_of,
+    constant_of,
+    tensor_type,
+)
+from p2o_ext.program import InferredType, Op, Var
 
 #: Half precision is left alone: each of its steps rounds too much to be moved.
 FLOATS = (DataType.FLOAT, DataType.DOUBLE)
@@ -56,24 +61,25 @@ class Affine:
         return zeros + self.scale.ravel(), zeros + self.shift.ravel()
 
 
-def float_type(var: Var | None) -> TensorType | None:
-    declared = var and var.type
-    return declared if isinstance(declared, TensorType) and declared.dtype in FLOATS else None
+def float_type(var: Var | None) -> InferredType | None:
+    found = tensor_type(var)
+    return found if found and found.dtype in FLOATS else None
 
 
 def as_affine(rewriter: ProgramRewriter, op: Op) -> Affine | None:
     read = _READERS.get(op.name)
-    if not (read and rewriter.is_removable(op) and (result := float_type(op.results[0]))):
+    if not (read and rewriter.is_ordinary(op) and (result := float_type(op.results[0]))):
         return None
-    variables = [var for var in op.operands if var and rewriter.array(var) is None]
-    if len(variables) != 1 or rewriter.constant(variables[0]):
+    variables = [var for var in op.operands if var and not constant_of(var)]
+    if len(variables) != 1:
         return None
-    [x], rank = variables, len(result.shape)
+    [x], rank = variables, len(result.dims)
     given = float_type(x)
-    if not given or (given.dtype, len(given.shape)) != (result.dtype, rank):
+    if not given or (given.dtype, len(given.dims)) != (result.dtype, rank):
         return None
-    arrays = [rewriter.array(var) for var in op.operands]
-    if any(array is not None and array.dtype.kind != "f" for array in arrays):
+    arrays = [array_of(var) for var in op.operands]
+    constants = [x for var, x in zip(op.operands, arrays, strict=True) if constant_of(var)]
+    if any(array is None or array.dtype.kind != "f" for array in constants):
         return None
     wide = [None if array is None else array.astype(np.float64) for array in arrays]
     try:
@@ -81,7 +87,7 @@ def as_affine(rewriter: ProgramRewriter, op: Op) -> Affine | None:
             [(scale, shift)] = read(op, op.operands.index(x), rank, *wide)
             fits = all(np.isfinite(a).all() and a.size and a.ndim <= rank for a in (scale, shift))
     except (TypeError, ValueError):
-        return None  # It is not affine, or is malformed, which its mapper will report.
+        return None  # It is not affine.
     return Affine(x, scale, shift) if fits and np.abs(shift).max() < _LARGEST_SHIFT else None
 
 

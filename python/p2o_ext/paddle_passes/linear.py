@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from p2o_ext.paddle_passes.fusion.affine import Affine, channel_axis, float_type
-from p2o_ext.paddle_passes.fusion.constants import Array, Constant
-from p2o_ext.paddle_passes.fusion.rewriter import ProgramRewriter
-from p2o_ext.program import Op, Var
+from p2o_ext.builder.value import Array
+from p2o_ext.paddle_passes.affine import Affine, channel_axis, float_type
+from p2o_ext.paddle_passes.rewriter import (
+    ProgramRewriter,
+    array_of,
+    constant_of,
+)
+from p2o_ext.program import Constant, Op, Var
 
 _CONVOLUTIONS = (
     "conv2d",
@@ -182,10 +186,10 @@ class Linear:
         }
 
     def _of_input(self, affine: Affine) -> tuple[Array, Array] | None:
-        declared = float_type(affine.x)
+        x_type = float_type(affine.x)
         is_scalar = affine.scale.size == affine.shift.size == 1
         # Otherwise the constants might be what gives the input its channels.
-        if not (declared and (is_scalar or declared.shape[self.axis] == self.in_channels)):
+        if not (x_type and (is_scalar or x_type.dims[self.axis] == self.in_channels)):
             return None
         return affine.per_channel(self.axis, self.in_channels)
 
@@ -214,28 +218,28 @@ def as_linear(rewriter: ProgramRewriter, op: Op) -> Linear | None:
     if op.name not in (*_CONVOLUTIONS, *_TRANSPOSED, *_PRODUCTS) or not rewriter.is_ordinary(op):
         return None
     x, filter_, third, *_ = *op.operands, None, None, None
-    declared, weight = float_type(x), rewriter.constant(filter_)
-    if not (x and declared and weight) or weight.dtype != declared.dtype or 0 in weight.shape:
+    x_type, weight = float_type(x), constant_of(filter_)
+    if not (x and x_type and weight) or weight.dtype != x_type.dtype or 0 in weight.shape:
         return None
-    if rewriter.constant(x) or is_quantized(x):
+    if constant_of(x) or is_quantized(x):
         return None
-    rank, given = len(declared.shape), op.attributes
+    rank, given = len(x_type.dims), op.attributes
     if op.name in _PRODUCTS:
         if rank < 2 or len(weight.shape) != 2 or given.get("transpose_x"):
             return None
         axis: int | None = -1
         groups, is_transposed = 1, not (given.get("transpose_y") or given.get("transpose_weight"))
     else:
-        axis, groups = channel_axis(given.get("data_format"), rank), given.get("groups", 0)
+        axis, groups = channel_axis(given.get("data_format"), rank), given["groups"]
         is_transposed = op.name in _TRANSPOSED
-        if len(weight.shape) != rank or type(groups) is not int or groups < 1:
+        if len(weight.shape) != rank or groups < 1:
             return None
     if not axis or weight.shape[0] % groups:
         return None
     outputs, inputs = (weight.shape[0], weight.shape[1] * groups)[:: -1 if is_transposed else 1]
     bias = np.zeros(outputs)
     if third and op.name not in _TRANSPOSED:
-        if (own := rewriter.array(third)) is None or own.shape != bias.shape:
+        if (own := array_of(third)) is None or own.shape != bias.shape:
             return None
         bias += own
     window = _window(given, weight.shape[2:]) if op.name in _CONVOLUTIONS else None
@@ -246,7 +250,7 @@ def as_linear(rewriter: ProgramRewriter, op: Op) -> Linear | None:
 def _window(given: dict[str, Any], kernel: Ints) -> Window | None:
     count, algorithm = len(kernel), given.get("padding_algorithm")
     paddings, dilations = given.get("paddings"), given.get("dilations")
-    if not (_are_sizes(paddings, 0) and _are_sizes(dilations, 1) and paddings and dilations):
+    if not (paddings and dilations) or min(paddings) < 0:
         return None
     if algorithm == "VALID" or (algorithm == "SAME" and math.prod(kernel) == 1):
         paddings = [0] * count
@@ -258,7 +262,3 @@ def _window(given: dict[str, Any], kernel: Ints) -> Window | None:
         (paddings, paddings) if len(paddings) == count else (paddings[::2], paddings[1::2])
     )
     return Window(kernel, tuple(dilations), tuple(before), tuple(after))
-
-
-def _are_sizes(given: object, lowest: int) -> bool:
-    return isinstance(given, list) and all(type(size) is int and size >= lowest for size in given)
