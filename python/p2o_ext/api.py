@@ -99,6 +99,11 @@ def export(
     arguments = locals()
     check_keywords(unknown)
     options = Options(**{name: arguments[name] for name in option_names()})
+    if samples is not None and not (int8 or fp16 or options.verify is True):
+        raise OptionError(
+            "Nothing would use the samples. Add int8=True, fp16=True or verify=True (--int8, "
+            "--fp16, --verify), or leave them out."
+        )
     if is_live(model_dir) and save_file is None:
         raise OptionError("A Layer or function has no folder to save beside, so pass save_file.")
     if is_live(model_dir) and copy_config:

@@ -25,6 +25,7 @@ from p2o_ext.paddle_passes.infer_types import infer_types
 from p2o_ext.paddle_passes.rewriter import ProgramRewriter
 from p2o_ext.preprocess.feeds import model_feeds
 from p2o_ext.results import Export
+from p2o_ext.samples import open_samples
 from p2o_ext.source import ModelSource
 from p2o_ext.targets import resolve_target
 from p2o_ext.verification import approve
@@ -61,7 +62,8 @@ def convert(source: ModelSource, options: Options) -> Conversion:
         return lowered
     context = PassContext(target, options, source.scratch, warnings=list(lowered.warnings))
     if options.samples is not None:
-        context.samples = model_feeds(options.samples, source.saved, options, lowered.inputs)
+        samples, dropped = open_samples(options.samples, source.scratch), source.dropped_inputs
+        context.samples = model_feeds(samples, source.saved, options, lowered.inputs, dropped)
     for onnx_pass in ONNX_PASSES:
         onnx_pass(lowered.model, context)
     blockers, warnings = tuple(context.blockers), tuple(context.warnings)

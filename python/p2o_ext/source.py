@@ -18,6 +18,7 @@ from p2o_ext.paddle_passes.simplify import simplify
 from p2o_ext.program import Program
 from p2o_ext.read.live import LiveLayer, is_live, save_live
 from p2o_ext.read.model import SavedModel, open_model
+from p2o_ext.samples import open_samples
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,21 @@ class ModelSource:
         """The shape of an input that a cut has dropped may still be given."""
         if not (self.whole and options.input_shapes):
             return options
-        dropped = set(self.whole.input_names) - set(self.saved.program.input_names)
+        dropped = self.dropped_inputs
         shapes = {name: x for name, x in options.input_shapes.items() if name not in dropped}
         return replace(options, input_shapes=shapes)
 
     def prepared(self, options: Options) -> tuple[ModelSource, Options]:
+        """Once for a call: samples that come from a generator can be read only once."""
+        if options.samples is not None:
+            options = replace(options, samples=open_samples(options.samples, self.scratch))  # type: ignore[arg-type]
         return self.cut_before(options.cut_before), self._with_own_names(options)
+
+    @property
+    def dropped_inputs(self) -> set[str]:
+        """Those that a cut has removed."""
+        program = self.saved.program
+        return set((self.whole or program).input_names) - set(program.input_names)
 
     def _with_own_names(self, options: Options) -> Options:
         """An output that a dict's key names may still be renamed by Paddle's name for it."""

@@ -8,7 +8,9 @@ import paddle.nn.functional as F
 import pytest
 
 import deformable_attention
+import p2o_ext
 from onnxbase import normal
+from p2o_ext.paddle_passes.fusion.matching import Number, Tensor
 
 GAIN = math.sqrt(2 / math.pi)
 
@@ -92,6 +94,35 @@ def test_near_misses(op_case, rng, name):
     exported = case.export(20)
     exported.assert_matches_paddle([x])
     assert exported.onnx_ops == case.export(20, fuse=False).onnx_ops
+
+
+@pytest.mark.parametrize("name", ["layer_norm", "by_variance"])
+def test_formulas_of_fixed_sizes(op_case, rng, name):
+    case, x = saved(op_case, rng, FORMULAS[name][0])
+    exported = case.export(17, input_shapes={"x0": x.shape})
+    exported.assert_matches_paddle([x], tolerance=1e-5)
+    assert exported.onnx_ops == {"LayerNormalization": 1}
+
+
+@pytest.mark.parametrize(("name", "op"), [("erf", "gelu"), ("layer_norm", "layer_norm")])
+def test_no_formula_becomes_an_op_that_has_a_users_rule(op_case, rng, name, op):
+    case, x = saved(op_case, rng, FORMULAS[name][0])
+    rule = p2o_ext.register_mapper(op, replace=True)(lambda g, x, *_, **__: x)
+    try:
+        exported = case.export(20)
+    finally:
+        rule.remove()
+    exported.assert_matches_paddle([x], tolerance=1e-5)
+    assert FORMULAS[name][1] not in exported.onnx_ops
+
+
+def test_the_algebra_of_patterns_keeps_constants():
+    x, y = Tensor("x"), Tensor("y")
+    assert x / (2 * y) == 0.5 * x / y != x / y
+    assert (x + 1) + 2 == x + 3 != x + 1
+    for lossy in (lambda: x + 1 + Number("n"), lambda: 2 * x * Number("n")):
+        with pytest.raises(TypeError, match="only constant"):
+            lossy()
 
 
 def test_a_scale_along_another_axis_stays_outside(op_case, rng):

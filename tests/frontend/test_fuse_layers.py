@@ -1,5 +1,6 @@
 """Affine ops and parallel branches fold into convolutions and products, and near misses do not."""
 
+import gc
 import operator
 
 import numpy as np
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import p2o_ext
 from onnxbase import normal, uniform
+from p2o_ext.builder.emitter import Emitter
 
 
 def batch_norm(rng, channels, **options):
@@ -226,11 +228,27 @@ def test_an_op_with_a_users_rule_stays(op_case, rng):
     assert (result.onnx_ops, result.converted_by("multiply")[0]) == ({"Conv": 1, "Sub": 1}, "user")
 
 
-def test_input_shapes_may_undo_what_a_fold_assumed(op_case, rng):
-    case = op_case(lambda x: conv(rng, x * constant(rng, 4, 1, 1)), [normal(rng, 2, 4, 6, 6)])
+@pytest.mark.parametrize("channels", [1, "c"])
+def test_a_factor_that_may_give_the_channels_stays_and_the_rest_is_fused(op_case, rng, channels):
+    case = op_case(
+        lambda x: conv_norm(rng, x * constant(rng, 1, 4, 1, 1)), [normal(rng, 2, 4, 6, 6)]
+    )
     grey = normal(rng, 2, 1, 6, 6)
-    [got] = case.export(input_shapes={"x0": grey.shape}).run([grey])
-    np.testing.assert_allclose(got, case.run_paddle([grey.repeat(4, 1)])[0], atol=1e-5)
+    result = case.export(input_shapes={"x0": [2, channels, 6, 6]})
+    np.testing.assert_allclose(
+        result.run([grey])[0], case.run_paddle([grey.repeat(4, 1)])[0], atol=1e-5
+    )
+    assert result.onnx_ops == {"Mul": 1, "Conv": 1, "Relu": 1}
+
+
+def test_an_export_leaves_no_graph_behind(op_case, rng):
+    def emitters():
+        gc.collect()
+        return sum(type(item) is Emitter for item in gc.get_objects())
+
+    before = emitters()
+    exported(op_case, rng, conv_norm, static_shapes=True)
+    assert emitters() <= before
 
 
 def test_a_large_shared_weight_is_stored_once(op_case, rng):

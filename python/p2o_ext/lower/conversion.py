@@ -57,7 +57,11 @@ def lower(
     with progress("Converting", sum(1 for _ in body.all_ops()), "op") as advance:
         converter = Converter(model, emitter, rules, scratch, lambda: advance(1))
         results = converter.block(body, graph_io.arguments)
-    blockers = [*_input_blockers(emitter, graph_io), *converter.blockers.values()]
+    blockers = [
+        *graph_io.blockers,
+        *_input_blockers(emitter, graph_io),
+        *converter.blockers.values(),
+    ]
     outputs = _outputs(emitter, graph_io, zip(results, body.yields, strict=True), blockers)
     onnx_model = assemble(emitter, graph_io.inputs, outputs, graph_io.axis_names)
     ops = _op_counts(_original_sources(original, model.program, converter), rules)

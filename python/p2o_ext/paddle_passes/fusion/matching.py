@@ -214,7 +214,7 @@ class Matcher:
 
     def _producer(self, var: Var) -> Op | None:
         found = tensor_type(var)
-        op = None if found and (found.dtype not in _DTYPES or found.constant) else var.producer
+        op = None if found and found.dtype not in _DTYPES else var.producer
         return op if op and self._rewriter.is_ordinary(op) else None
 
     def _number(self, var: Var | None) -> float | None:
@@ -224,8 +224,10 @@ class Matcher:
 
     def _read(self, as_product: bool, var: Var, depth: int) -> list[_Reading]:
         """The ways to read a value, those that take in the most ops first."""
-        if (number := self._number(var)) is not None:
-            return [_Reading(number, ())]
+        numbers = [] if (number := self._number(var)) is None else [_Reading(number, ())]
+        # A number that is computed, as a count of elements is, may also be part of the formula.
+        if numbers and not (var.producer and var.producer.operands):
+            return numbers
         key = as_product, var, depth
         if key not in self._readings:
             found = tensor_type(var)
@@ -236,7 +238,7 @@ class Matcher:
                 for reading in (through(op, depth - 1) if op and depth else ())
                 if op and len(reading.parts) <= _MOST_PARTS
             ]
-            self._readings[key] = [*deeper, _Reading(as_product, ((var, 1),))]
+            self._readings[key] = [*numbers, *deeper, _Reading(as_product, ((var, 1),))]
         return self._readings[key]
 
     def _terms(self, op: Op, depth: int) -> Iterator[_Reading]:
