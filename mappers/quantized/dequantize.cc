@@ -1,16 +1,16 @@
-// The ops that turn levels into floats.
+// The ops that turn quantized values into floats.
 
 #include "math/formula.h"
 #include "math/precision.h"
-#include "quantized/levels.h"
+#include "quantized/quantized_values.h"
 
 namespace p2o {
 namespace {
 
 // Computed in float32 for float16 scales.
-Value InDtypeOfScales(const Value& levels, const Value& scales, double highest, int64_t axis) {
-  const Value against = ScalesAgainst(Widened(scales), levels, axis);
-  return Cast(Dequantized(levels, against, highest, axis), scales.dtype());
+Value InDtypeOfScales(const Value& quantized, const Value& scales, double highest, int64_t axis) {
+  const Value against = ScalesAgainst(Widened(scales), quantized, axis);
+  return Cast(Dequantized(quantized, against, highest, axis), scales.dtype());
 }
 
 P2O_FORMULA(DequantizeLinear, Mapper,
@@ -30,7 +30,7 @@ P2O_FORMULA(DequantizeByRange, Mapper,
   return InDtypeOfScales(Input("x"), Input("scale"), Attr<double>("max_range"), kWholeTensor);
 }
 
-// With two scales, `x` is a product of levels: the weight's scales come first, then the input's.
+// With two scales, `x` is a product of quantized values: the weight's scales come first, then the input's.
 P2O_FORMULA(DequantizeChannels, Mapper,
             Signature({"fake_channel_wise_dequantize_max_abs"}, {"x", "scales"}, {"out"})) {
   const Value x = Input("x");
@@ -39,9 +39,9 @@ P2O_FORMULA(DequantizeChannels, Mapper,
   const int64_t axis = Attr<int64_t>("quant_axis"), columns = Attr<int64_t>("x_num_col_dims");
   Require((scales.size() == 1 || scales.size() == 2) && bits.size() >= scales.size(),
           "it must have one or two scales, and a bit length for each");
-  if (scales.size() == 1) return InDtypeOfScales(x, scales[0], HighestLevel(bits[0]), axis);
+  if (scales.size() == 1) return InDtypeOfScales(x, scales[0], HighestValue(bits[0]), axis);
   const Value both = Widened(scales[0]) * ScalesAgainst(Widened(scales[1]), x, kWholeTensor);
-  const double highest = HighestLevel(bits[0]) * HighestLevel(bits[1]);
+  const double highest = HighestValue(bits[0]) * HighestValue(bits[1]);
   return Cast(InDtypeOfScales(x, both, highest, std::max<int64_t>(columns, 1)), x.dtype());
 }
 

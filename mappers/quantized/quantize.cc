@@ -1,6 +1,6 @@
-// The ops that turn floats into levels, and those that also turn them back.
+// The ops that turn floats into quantized values, and those that also turn them back.
 
-#include "quantized/levels.h"
+#include "quantized/quantized_values.h"
 
 namespace p2o {
 namespace {
@@ -20,9 +20,9 @@ class Quantizer : public Mapper {
 
   void Emit(const Value& scales, int64_t axis, double highest) {
     const Value against = ScalesAgainst(scales, x_, axis);
-    const Value levels = Quantized(x_, against, {highest, round_type_ == 0});
+    const Value quantized = Quantized(x_, against, {highest, round_type_ == 0});
     const bool goes_back = op_name().find("_dequantize_") != std::string::npos;
-    Output("out", goes_back ? Dequantized(levels, against, highest, axis) : levels);
+    Output("out", goes_back ? Dequantized(quantized, against, highest, axis) : quantized);
   }
 
   const Value x_ = Input("x");
@@ -58,7 +58,7 @@ class QuantizeBySavedScale final : public Quantizer {
   void Opset7() override {
     for (const char* name : {"moving_rate", "window_size"}) Ignore(name, "only steers training");
     RequireInference();
-    Emit(Input("in_scale"), kWholeTensor, HighestLevel(bits_));
+    Emit(Input("in_scale"), kWholeTensor, HighestValue(bits_));
   }
 };
 P2O_MAPPER(QuantizeBySavedScale,
@@ -79,7 +79,7 @@ class QuantizeByLargest final : public Quantizer {
       if (other != axis) others.push_back(other);
     }
     const Value largest = Reshape(Reduce("ReduceMax", Abs(x_), others), {-1});
-    Emit(largest, axis, HighestLevel(bits_));
+    Emit(largest, axis, HighestValue(bits_));
     Output("out_scale", largest);
   }
 };

@@ -1,18 +1,15 @@
 """Quantised networks: their results, the kernels that onnxruntime picks, and `verify`."""
 
-from collections import Counter
-
 import numpy as np
-import onnx
-import onnxruntime as ort
 import paddle
 import paddle.nn.functional as F
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from paddle import _C_ops
 
 import p2o_ext
+from integer_kernels import assert_no_kernel_can_saturate, constants_of, kernels, without_optimizer
 from onnxbase import Case, assert_same, normal, open_session, uniform
 from ops.rows_quantized import by_saved_scale, linear, there_and_back
 from p2o_ext.verification.compare import Tolerance, compare_by_mean
@@ -33,7 +30,7 @@ def by_training(layer, x, scale, w, scales, axis):
     return layer(TRAINED(x, scale), w)
 
 
-def by_bare_levels(layer, x, scale, w, scales, axis):
+def by_bare_values(layer, x, scale, w, scales, axis):
     """As static quantisation without onnx_format writes it."""
     product = layer(by_saved_scale("fake_quantize_range_abs_max")(x, scale), w)
     return _C_ops.fake_channel_wise_dequantize_max_abs(product, [scales, scale], [8, 8], axis, 1)
@@ -70,7 +67,7 @@ def network(folder, rng, form, width=16):
     )
 
 
-@pytest.fixture(scope="module", params=[by_pairs, by_training, by_bare_levels])
+@pytest.fixture(scope="module", params=[by_pairs, by_training, by_bare_values])
 def case(request, tmp_path_factory):
     return network(tmp_path_factory.mktemp("int8"), np.random.default_rng(0), request.param)
 
@@ -82,24 +79,12 @@ def assert_close_on_average(exported, rng):
         assert np.abs(ours - theirs).mean() < 2e-3 * np.abs(theirs).mean()
 
 
-def kernels(exported):
-    options = ort.SessionOptions()
-    options.optimized_model_filepath, options.log_severity_level = f"{exported.path}.fused", 3
-    ort.InferenceSession(str(exported.path), options, providers=["CPUExecutionProvider"])
-    return Counter(x.op_type for x in onnx.load(options.optimized_model_filepath).graph.node)
-
-
-def stored(exported, dtype):
-    tensors = exported.model.graph.initializer
-    return [onnx.numpy_helper.to_array(x) for x in tensors if x.data_type == dtype]
-
-
 @pytest.mark.parametrize("opset", [7, 10, 11, 12, 13, 21])
 def test_results_match_and_weights_are_int8_from_opset_10(case, rng, opset):
     exported = case.export(opset)
 
     assert_close_on_average(exported, rng)
-    weights = [x for x in stored(exported, onnx.TensorProto.INT8) if x.size > 100]
+    weights = [x for x in constants_of(exported.model).values() if x.size > 100 and x.itemsize == 1]
     assert len(weights) == (3 if opset >= 10 else 0)
 
 
@@ -111,7 +96,10 @@ def test_other_options_leave_it_right(case, rng, options):
 
 
 def test_onnxruntime_runs_every_layer_on_integers(case):
-    found = kernels(case.export())
+    exported = case.export()
+
+    found = kernels(exported.path)
+    assert_no_kernel_can_saturate(exported.path)
 
     assert (found["QLinearConv"], found["QGemm"]) == (2, 1)
     assert not {"Conv", "FusedConv", "Gemm", "MatMul", "BatchNormalization"} & set(found)
@@ -120,19 +108,20 @@ def test_onnxruntime_runs_every_layer_on_integers(case):
 @pytest.mark.parametrize("target", ["tensorrt", "openvino"])
 def test_other_runtimes_get_symmetric_int8_pairs_before_each_layer(case, rng, target):
     exported = case.export(17, target=target)
+    exported.session = without_optimizer(exported.path)
 
     assert_close_on_average(exported, rng)
     nodes = exported.model.graph.node
     makers = {node.output[0]: node for node in nodes}
-    constants = {x.name: onnx.numpy_helper.to_array(x) for x in exported.model.graph.initializer}
+    constants = constants_of(exported.model)
     layers = [node for node in nodes if node.op_type in ("Conv", "MatMul")]
     assert len(layers) == 3
     assert exported.onnx_ops["Clip"] <= 2  # The relu6, and one for the model's input.
     for x, w in ((makers[name] for name in layer.input[:2]) for layer in layers):
         assert (x.op_type, w.op_type) == ("DequantizeLinear", "DequantizeLinear")
         assert makers[x.input[0]].op_type == "QuantizeLinear"
-        for step, zero in ((constants[name] for name in node.input[1:]) for node in (x, w)):
-            assert (zero.dtype, zero.any(), (step > 0).all()) == ("int8", False, True)
+        for scale, zero in ((constants[name] for name in node.input[1:]) for node in (x, w)):
+            assert (zero.dtype, zero.any(), (scale > 0).all()) == ("int8", False, True)
 
 
 def test_without_the_pairs_it_is_paddles_own_arithmetic(op_case):
@@ -151,7 +140,7 @@ def test_large_weights_make_a_file_a_quarter_of_the_size(tmp_path, rng):
     assert exported.path.stat().st_size < 0.3 * (tmp_path / "model.pdiparams").stat().st_size
 
 
-def test_a_shared_weight_a_lowest_level_and_a_result_that_is_also_read(op_case, rng):
+def test_a_shared_weight_a_lowest_value_and_a_result_that_is_also_read(op_case, rng):
     def graph(x, w, scales, scale):
         sign = paddle.to_tensor([-2.0, 3.0]).reshape([2, 1, 1])
         first, second = (by_pairs(F.conv2d, y, scale, w, scales, 0) for y in (x, -x))
@@ -167,10 +156,10 @@ def test_a_shared_weight_a_lowest_level_and_a_result_that_is_also_read(op_case, 
     )
 
 
-@pytest.mark.parametrize("form", [by_pairs, by_training, by_bare_levels])
+@pytest.mark.parametrize("form", [by_pairs, by_training, by_bare_values])
 def test_a_linear_layer_on_sequences_runs_on_integers(op_case, rng, form):
     def graph(x, w, scales, scale):
-        if form is by_bare_levels:
+        if form is by_bare_values:
             product = F.linear(by_saved_scale("fake_quantize_range_abs_max")(x, scale), w)
             return _C_ops.fake_channel_wise_dequantize_max_abs(
                 product, [scales, scale], [8, 8], 1, 2
@@ -185,7 +174,7 @@ def test_a_linear_layer_on_sequences_runs_on_integers(op_case, rng, form):
     exported = case.export()
 
     exported.assert_matches_paddle(feed, [normal(rng, 1, 5, 8)])
-    assert kernels(exported)["MatMulIntegerToFloat"] == 1
+    assert kernels(exported.path)["MatMulIntegerToFloat"] == 1
 
 
 def test_a_pair_may_be_a_branchs_result(op_case, rng):
@@ -225,9 +214,9 @@ def test_the_mean_forgives_a_flipped_level_but_not_a_small_column(seed, column):
     assert not compare_by_mean("", expected, halved, tolerance).ok
 
 
-def test_levels_and_scales_that_are_stored_otherwise_than_declared(tmp_path, rng):
+def test_values_and_scales_that_are_stored_otherwise_than_declared(tmp_path, rng):
     """As static quantisation with onnx_format leaves them."""
-    levels, scales = rng.integers(-127, 128, (4, 3)).astype("int8"), uniform(rng, 1, 2, 1, 3)
+    values, scales = rng.integers(-127, 128, (4, 3)).astype("int8"), uniform(rng, 1, 2, 1, 3)
     file = File()
     file.top.declare("w", [4, 3], persistable=True)
     file.top.declare("scale zero", [3], persistable=True)
@@ -238,10 +227,150 @@ def test_levels_and_scales_that_are_stored_otherwise_than_declared(tmp_path, rng
     file.top.op("dequantize_linear", operands, {"Y": "floats"}, quant_axis=1, bit_length=8)
     file.top.op("matmul_v2", {"X": "x", "Y": "floats"}, {"Out": "y"})
     file.save(tmp_path, "x", "y")
-    tensors = (scales, levels, np.zeros(3, "float32"))
+    tensors = (scales, values, np.zeros(3, "float32"))
     (tmp_path / "model.pdiparams").write_bytes(b"".join(map(weight_bytes, tensors)))
     x = normal(rng, 2, 4)
 
     results = open_session(p2o_ext.export(tmp_path, 13).path).run(None, {"x": x})
 
-    assert_same(results, [x @ (levels * scales / 127)], tolerance=3e-2)
+    assert_same(results, [x @ (values * scales / 127)])
+
+
+class Quantized:
+    """Writes a legacy file as static quantisation does, and computes its result in NumPy."""
+
+    def __init__(self, folder, x):
+        self.folder, self.file, self.weights, self.values = folder, File(), {}, {"x": x}
+        self.file.top.declare("x", list(x.shape))
+
+    def weight(self, array):
+        name = f"w{len(self.values):03}"
+        self.file.top.declare(name, list(array.shape), persistable=True)
+        self.weights[name] = self.values[name] = array
+        return name
+
+    def op(self, kind, inputs, result, slot="Out", **attributes):
+        name = f"v{len(self.values):03}"
+        self.file.top.declare(name, list(result.shape))
+        self.file.top.op(kind, inputs, {slot: name}, **attributes)
+        self.values[name] = np.float32(result)
+        return name
+
+    def dequantized(self, name, scales, axis=-1):
+        x = self.values[name]
+        against = scales.reshape(-1, *[1] * (x.ndim - 1 - axis)) if axis >= 0 else scales
+        inputs = {"X": name, "Scale": self.weight(scales), "ZeroPoint": self.weight(scales * 0)}
+        return self.op("dequantize_linear", inputs, x * against / 127, "Y", quant_axis=axis)
+
+    def pair(self, name, headroom):
+        x = self.values[name]
+        scale = np.float32([headroom * max(np.abs(x).max(), 0.1)])
+        inputs = {"X": name, "Scale": self.weight(scale), "ZeroPoint": self.weight(scale * 0)}
+        rounded = np.round(x * (127 / scale)).clip(-128, 127)
+        return self.dequantized(self.op("quantize_linear", inputs, rounded, "Y", quant_axis=-1), scale)
+
+    def layer(self, name, rng, kind, axis, is_bright):
+        """Bright filters hold large weights of one sign, which saturate soonest."""
+        x = self.values[name]
+        width = x.shape[-1 if kind.startswith("matmul") else 1]
+        shape = {"conv": (width, width, 1, 1), "depthwise": (width, 1, 1, 1)}.get(kind, (width,) * 2)
+        integers = np.float32(rng.integers(100 if is_bright else -128, 128, shape))
+        if axis is None:
+            w = self.weight(integers * uniform(rng, 1e-4, 1e-2, width, *[1] * (len(shape) - 1)))
+        else:
+            scales = uniform(rng, 0.02, 0.5, shape[axis] if axis >= 0 else 1)
+            w = self.dequantized(self.weight(integers), scales, axis)
+        floats = self.values[w]
+        if kind.startswith("matmul"):
+            flipped = kind == "matmul_t"
+            result = x @ (floats.T if flipped else floats)
+            return self.op("matmul_v2", {"X": name, "Y": w}, result, trans_y=flipped)
+        matrix = floats[:, :, 0, 0] if kind == "conv" else np.diag(floats.ravel())
+        result, groups = np.einsum("nchw,oc->nohw", x, matrix), 1 if kind == "conv" else width
+        return self.op("conv2d", {"Input": name, "Filter": w}, result, "Output", groups=groups)
+
+    def save(self, output):
+        self.file.save(self.folder, "x", output)
+        tensors = (self.weights[name] for name in sorted(self.weights))
+        (self.folder / "model.pdiparams").write_bytes(b"".join(map(weight_bytes, tensors)))
+
+
+BLOCKS = st.fixed_dictionaries(
+    {
+        "kind": st.sampled_from(["conv", "depthwise", "matmul", "matmul_t", None]),
+        "axis": st.sampled_from([0, 1, -1, None]),
+        "is_bright": st.booleans(),
+        "bias": st.sampled_from([0, 1, 1e4]),
+        "after": st.sampled_from(["", "relu", "pair relu", "transpose", "pair", "sum"]),
+        "headroom": st.sampled_from([1, 0.7, 20]),
+    }
+)
+
+
+@settings(max_examples=120)
+@given(st.lists(BLOCKS, min_size=1, max_size=3), st.sampled_from([10, 11, 12, 13, 19, 21]), st.integers(2, 4), st.integers(0, 99))
+def test_the_optimiser_keeps_any_int8_graph_right(tmp_path_factory, blocks, opset, rank, seed):
+    rng = np.random.default_rng(seed)
+    x = uniform(rng, -0.3, 1, *[8] * rank)
+    model = Quantized(tmp_path_factory.mktemp("graph"), x)
+    last = model.pair("x", 1)
+    for block in blocks:
+        first = last
+        if kind := block["kind"]:
+            kind = kind if rank == 4 or kind.startswith("matmul") else "matmul"
+            last = model.layer(last, rng, kind, block["axis"], block["is_bright"])
+            if block["bias"]:
+                bias = normal(rng, *((8,) if "matmul" in kind else (8, 1, 1))) * block["bias"]
+                inputs = {"X": last, "Y": model.weight(bias)}
+                last = model.op("elementwise_add", inputs, model.values[last] + bias)
+        for step in block["after"].split():
+            y = model.values[last]
+            if step == "pair":
+                last = model.pair(last, 20)
+            elif step == "relu":
+                last = model.op("relu", {"X": last}, np.maximum(y, 0))
+            elif step == "sum":
+                last = model.op("elementwise_add", {"X": last, "Y": first}, y + model.values[first])
+            else:
+                last = model.op("transpose2", {"X": last}, y.T, axis=list(range(rank))[::-1])
+        last = model.pair(last, block["headroom"])
+    model.save(last)
+
+    path = p2o_ext.export(model.folder, opset).path
+
+    [ours], expected = open_session(path).run(None, {"x": x}), model.values[last]
+    assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype)
+    # A rounded bias tips a few values to the next quantized one.
+    assert np.abs(ours - expected).mean() <= 0.01 * np.abs(expected).mean()
+    assert_no_kernel_can_saturate(path)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
+@pytest.mark.parametrize("by_channel", [False, True])
+def test_weight_only_quantisation_stays_small_and_exact(tmp_path, rng, dtype, by_channel):
+    """The file declares float32 weights. Its float twin has the same attributes, and no integers."""
+    highest, file, weights = 32767 if dtype == "int16" else 127, File(), {}
+    attributes = {"quantize_weight_bits": 16 if dtype == "int16" else 8}
+    stored, scales = [], {}
+    for name, shape, against in [("filter", (48, 64, 1, 1), (48, 1, 1, 1)), ("fc", (192, 40), (40,))]:
+        integers = rng.integers(-highest, highest + 1, shape)
+        factors = uniform(rng, 0.1, 1, *(against if by_channel else [1])) / np.float32(highest)
+        weights[name], scales[name] = np.float32(integers) * factors, factors.ravel().tolist()
+        stored.insert(0, weights[name] if dtype == "float32" else integers.astype(dtype))
+        file.top.declare(name, list(shape), persistable=True)
+    for name, shape in {"x": [-1, 64, 2, 2], "h": [-1, 48, 2, 2], "y": [-1, 40]}.items():
+        file.top.declare(name, shape)
+    operands, first = {"Input": "x", "Filter": "filter"}, {"filter_quant_scale": scales["filter"]}
+    file.top.op("conv2d", operands, {"Output": "h"}, **first, **attributes)
+    file.top.op("mul", {"X": "h", "Y": "fc"}, {"Out": "y"}, fc_quant_scale=scales["fc"], **attributes)
+    file.save(tmp_path, "x", "y")
+    (tmp_path / "model.pdiparams").write_bytes(b"".join(map(weight_bytes, stored)))
+
+    for opset, target in [(7, None), (11, None), (19, None), (17, "tensorrt")]:
+        path = p2o_ext.export(tmp_path, opset, target=target).path
+        session = without_optimizer(path) if target else open_session(path)
+        for x in (normal(rng, 1, 64, 2, 2), normal(rng, 3, 64, 2, 2)):
+            hidden = np.einsum("nchw,oc->nohw", x, weights["filter"][:, :, 0, 0])
+            assert_same(session.run(None, {"x": x}), [hidden.reshape(len(x), -1) @ weights["fc"]])
+        if opset >= 10 and not target:
+            assert path.stat().st_size < sum(array.nbytes for array in stored) + 4000

@@ -13,7 +13,7 @@ PAIR = {7: "", 10: "QuantizeLinear DequantizeLinear"}
 STORED = {7: "", 10: "DequantizeLinear"}
 
 
-def levels(*shape):
+def quantized(*shape):
     whole = integers("int8", *shape, low=-128, high=127)
     return Input(shape, lambda rng, size: whole.draw(rng, size).astype("float32"))
 
@@ -42,7 +42,7 @@ def with_formula(graph, formula):
     return graph
 
 
-def channel_levels(x):
+def by_channel_largest(x):
     largest = np.abs(x).max((1, 2), keepdims=True)
     return [np.round(x * (127 / largest)), largest.ravel()]
 
@@ -95,13 +95,13 @@ ROWS = [
         "dequantize_linear",
         "alone",
         with_formula(in_pir("dequantize_linear"), lambda x, scale: [x * scale / 127]),
-        *(levels(N, 3), SCALES[-1]),
+        *(quantized(N, 3), SCALES[-1]),
     ),
     Row(
         "fake_channel_wise_quantize_abs_max",
         "scales not saved",  # Saving sets is_test, and Paddle then finds no scales.
         with_formula(
-            lambda x: _C_ops.fake_channel_wise_quantize_abs_max(x, 8, 1, 0, True), channel_levels
+            lambda x: _C_ops.fake_channel_wise_quantize_abs_max(x, 8, 1, 0, True), by_channel_largest
         ),
         X,
     ),
@@ -124,8 +124,8 @@ ROWS = [
             legacy=True,
         )
         for form, axis, weight, scale in [
-            *((f"along {axis}", axis, levels(4, 3, 2), scale) for axis, scale in SCALES.items()),
-            ("with a dead channel", 0, levels(2, 3), given([0, 2])),
+            *((f"along {axis}", axis, quantized(4, 3, 2), scale) for axis, scale in SCALES.items()),
+            ("with a dead channel", 0, quantized(2, 3), given([0, 2])),
             ("of fractions", 0, FILTER, SCALES[0]),
         ]
     ),

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from p2o_ext import limits
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.program import Program, TensorType
 from p2o_ext.read import legacy, locate, pir, sniff, weights
-from p2o_ext.read.quantized import declare_as_stored
+from p2o_ext.read.quantized import WeightScales, declare_as_stored, dequantize_weights, read_weight_scales
 from p2o_ext.read.weights import Weight
 
 
@@ -19,6 +19,8 @@ class SavedModel:
     program: Program
     weights: dict[str, Weight]
     notes: list[str]
+    #: Of a model with weight-only quantisation, which Paddle itself cannot run.
+    weight_scales: WeightScales = field(default_factory=dict)
 
     @property
     def files(self) -> set[Path]:
@@ -44,10 +46,12 @@ def open_model(given: Path, params_file: Path | None, slot_order: legacy.SlotOrd
 
     found, weight_notes = _index_weights(path, params_file, sorted(set(names)))
     declare_as_stored(program, found)
+    scales = read_weight_scales(path, program, found) if locate.is_legacy(path) else {}
+    dequantize_weights(program, found, scales)
     for var, name in program.parameters.items():
         assert isinstance(var.type, TensorType)
         weights.check_types(found, {name: var.type})
-    return SavedModel(path, program, found, notes + weight_notes)
+    return SavedModel(path, program, found, notes + weight_notes, scales)
 
 
 def _index_weights(

@@ -2,35 +2,53 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from p2o_ext.builder.assemble import collect_initializers
 from p2o_ext.onnx_passes.context import PassContext
-from p2o_ext.onnx_passes.int8.layers import (
-    absorb_affine_ops,
-    dequantize_operands,
-    quantize_bias,
-    widen_at_load,
-)
+from p2o_ext.onnx_passes.int8.fusions import fit_layer, keep_pairs_apart, widen_at_load
+from p2o_ext.onnx_passes.int8.layers import absorb_affine_ops, dequantize_operands
 from p2o_ext.onnx_passes.int8.pairs import drop_idle_clip, join_pairs, make_unsigned, quantize_early
-from p2o_ext.targets.int8 import wants_unsigned_levels
+from p2o_ext.onnx_passes.int8.weights import store_as_int16, transpose_stored
+from p2o_ext.targets import Target
+from p2o_ext.targets.int8 import rewrites_quantized_graphs, wants_unsigned_activations
 
-__all__ = ["arrange_int8"]
+__all__ = ["arrange_int8", "fit_to_optimizer", "is_quantized"]
+
+
+def is_quantized(model: ir.Model) -> bool:
+    return any(node.op_type.endswith("uantizeLinear") for node in model.graph.all_nodes())
 
 
 def arrange_int8(model: ir.Model, context: PassContext) -> None:
-    if not any(node.op_type.endswith("uantizeLinear") for node in model.graph.all_nodes()):
+    """For a model that Paddle has quantised."""
+    if not is_quantized(model):
         return
-    target = context.target
-    steps = [join_pairs, drop_idle_clip, dequantize_operands]
+    rewrites = [store_as_int16, transpose_stored, join_pairs, drop_idle_clip, dequantize_operands]
     if context.options.fuse:
-        steps.append(absorb_affine_ops)
-    if wants_unsigned_levels(target):
-        steps += [quantize_early, make_unsigned, quantize_bias, widen_at_load]
-    for step in steps:
+        rewrites.append(absorb_affine_ops)
+    if wants_unsigned_activations(context.target):
+        rewrites += [quantize_early, make_unsigned]
+    _apply(rewrites, model, context.target)
+    fit_to_optimizer(model, context.target)
+
+
+def fit_to_optimizer(model: ir.Model, target: Target) -> None:
+    """The last step for every quantised graph, whoever quantised it."""
+    if rewrites_quantized_graphs(target):
+        _apply([fit_layer, widen_at_load, keep_pairs_apart], model, target)
+    RemoveUnusedNodesPass()(model)
+    collect_initializers(model)
+
+
+def _apply(
+    rewrites: Iterable[Callable[[ir.Node, Target], None]], model: ir.Model, target: Target
+) -> None:
+    for rewrite in rewrites:
         for node in list(model.graph.all_nodes()):
             if node.graph and not node.domain:
-                step(node, target)
+                rewrite(node, target)
         RemoveUnusedNodesPass()(model)
-    collect_initializers(model)

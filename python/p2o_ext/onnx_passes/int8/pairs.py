@@ -1,124 +1,140 @@
-"""The QuantizeLinear and DequantizeLinear around an activation. No step changes a value."""
+"""The QuantizeLinear and DequantizeLinear around an activation. No rewrite changes a value."""
 
 from __future__ import annotations
 
 import numpy as np
 import onnx_ir as ir
 
-from p2o_ext.builder.value import Value
-from p2o_ext.onnx_passes.int8.editing import constant, insert, known, maker, only_reader, take_place
+from p2o_ext.onnx_passes.editing import PICKING, constant, insert, known, maker, only_reader, take_place
 from p2o_ext.targets import Target
 
 _LOWEST, _HIGHEST = -128, 127
-_PICKING = ("Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+_POOLS = ("AveragePool", "GlobalAveragePool", "GlobalMaxPool")
+_KEEPING_SIGN = (*PICKING, *_POOLS, "DequantizeLinear", "QuantizeLinear")
 
 
-def quantizer_of(levels: ir.Value | None) -> ir.Node | None:
-    """The QuantizeLinear whose result, cast to float32, is `levels`."""
-    cast = maker(levels, "Cast")
+def quantizer_of(quantized: ir.Value | None) -> ir.Node | None:
+    """The QuantizeLinear whose result, cast to float32, is `quantized`."""
+    cast = maker(quantized, "Cast")
     node = maker(cast.inputs[0], "QuantizeLinear") if cast else None
-    is_float = levels is not None and levels.dtype == ir.DataType.FLOAT
-    return node if node and is_float and step_of(node) else None
+    is_float = quantized is not None and quantized.dtype == ir.DataType.FLOAT
+    return node if node and is_float and scale_of(node) else None
 
 
-def step_of(node: ir.Node) -> float | None:
+def scale_of(node: ir.Node) -> float | None:
     """Of a node in the form that the mappers give it. A user's rule may emit others."""
     if len(node.inputs) != 3:
         return None
-    step, zero = map(known, node.inputs[1:])
-    if step is None or zero is None or step.ndim or zero.dtype != np.int8 or zero.any():
+    scale, zero = map(known, node.inputs[1:])
+    if scale is None or zero is None or scale.ndim or zero.dtype != np.int8 or zero.any():
         return None
-    return float(step) if step.dtype == np.float32 and step > 0 else None
+    return float(scale) if scale.dtype == np.float32 and scale > 0 else None
 
 
 def dequantized(quantizer: ir.Node, before: ir.Node) -> ir.Value:
-    levels = quantizer.outputs[0]
-    return insert(before, "DequantizeLinear", [levels, *quantizer.inputs[1:]], levels)
+    quantized = quantizer.outputs[0]
+    return insert(before, "DequantizeLinear", [quantized, *quantizer.inputs[1:]], quantized)
 
 
 def join_pairs(node: ir.Node, target: Target) -> None:
-    """Levels times their own step."""
+    """Quantized values times their own scale."""
     if node.op_type == "Mul" and (quantizer := quantizer_of(node.inputs[0])):
         factor = known(node.inputs[1])
-        if factor is not None and not factor.ndim and factor == step_of(quantizer):
+        if factor is not None and not factor.ndim and factor == scale_of(quantizer):
             take_place(node, dequantized(quantizer, node))
 
 
 def drop_idle_clip(node: ir.Node, target: Target) -> None:
-    """One that keeps a QuantizeLinear from the level -128, which its operand cannot reach."""
-    step = step_of(node) if node.op_type == "QuantizeLinear" else None
-    if not step or not (clip := maker(node.inputs[0], "Clip")):
+    """One that keeps a QuantizeLinear from the value -128, which its operand cannot reach."""
+    scale = scale_of(node) if node.op_type == "QuantizeLinear" else None
+    if not scale or not (clip := maker(node.inputs[0], "Clip")):
         return
     x, own = clip.inputs[0], _bounds(clip.outputs[0])
-    while move := maker(x, *_PICKING, "GlobalMaxPool"):
+    while move := maker(x, *PICKING, "GlobalMaxPool"):
         x = move.inputs[0]
     while move := maker(x, "AveragePool", "GlobalAveragePool"):
         x = move.inputs[0]
     given = _bounds(x) if x else None
-    if own and given and own[0] <= min(given[0], 0) and own[1] / step > _HIGHEST - 0.5:
+    if own and given and own[0] <= min(given[0], 0) and own[1] / scale > _HIGHEST - 0.5:
         node.replace_input_with(0, clip.inputs[0])
 
 
 def quantize_early(node: ir.Node, target: Target) -> None:
-    """Ops that only pick and move values give the same levels if their operand is rounded too."""
+    """Ops that only pick and move values give the same result if their operand is rounded too."""
     first, x = node, node.inputs[0]
-    while (move := maker(x, *_PICKING)) and len(move.outputs) == 1 and x and only_reader(x):
+    while (move := maker(x, *PICKING)) and len(move.outputs) == 1 and x and only_reader(x):
         first, x = move, move.inputs[0]
     if first is node or not _is_paired(node) or not x or only_reader(x) is not first:
         return
     if maker(x, "Conv", "Relu", "Clip"):
-        levels = insert(first, "QuantizeLinear", [x, *node.inputs[1:]], x, ir.DataType.INT8)
+        quantized = insert(first, "QuantizeLinear", [x, *node.inputs[1:]], x, ir.DataType.INT8)
         first.replace_input_with(
-            0, insert(first, "DequantizeLinear", [levels, *node.inputs[1:]], x)
+            0, insert(first, "DequantizeLinear", [quantized, *node.inputs[1:]], x)
         )
-
-
-def leads_to_quantizer(value: ir.Value) -> bool:
-    """Through ops that a runtime may fold into a layer, or move the QuantizeLinear across."""
-    seen, waiting = set(), list(value.consumers())
-    while waiting:
-        if (node := waiting.pop()).op_type == "QuantizeLinear":
-            return True
-        has_constant = any(isinstance(x, Value) and not x.varies for x in node.inputs)
-        is_affine = has_constant and node.op_type in ("Add", "BatchNormalization", "Mul")
-        passes = is_affine or node.op_type in (*_PICKING, "Relu", "Clip", "Identity")
-        if passes and node not in seen:
-            seen.add(node)
-            waiting += node.outputs[0].consumers()
-    return False
 
 
 def make_unsigned(node: ir.Node, target: Target) -> None:
-    """A Relu or Clip after a layer moves between the pair, where it clips the levels."""
+    """A Relu or Clip after a layer moves between the pair, where it clips the quantized values."""
     if not _is_paired(node):
         return
-    x, levels, step = node.inputs[0], node.outputs[0], step_of(node)
+    x, quantized, scale = node.inputs[0], node.outputs[0], scale_of(node)
     assert x
-    assert step
+    assert scale
     low, high = _LOWEST, _HIGHEST
-    clip, bounds = x.producer(), _bounds(x)
-    if clip and bounds and only_reader(x) is node and maker(clip.inputs[0], "Conv", "Add"):
-        x = clip.inputs[0]
-        low, high = map(
-            int, np.round(np.array(bounds, np.float32) / np.float32(step)).clip(low, high)
-        )
-    # From 0 up, levels stay below 128, where processors without VNNI cannot overflow.
+    if target.has("Clip", ir.DataType.UINT8):
+        clip, bounds = x.producer(), _bounds(x)
+        if clip and bounds and only_reader(x) is node and maker(clip.inputs[0], "Conv", "Add"):
+            x = clip.inputs[0]
+            ends = np.round(np.array(bounds, np.float32) / np.float32(scale))
+            low, high = map(int, ends.clip(low, high))
+        elif not _may_be_negative(x):
+            low = 0
+    # From 0 up, values stay below 128, where processors without VNNI cannot overflow.
     shift = 0 if low >= 0 else -_LOWEST
     parameters = [node.inputs[1], constant(node, "zero_point", shift, np.uint8)]
-    unsigned = insert(node, "QuantizeLinear", [x, *parameters], levels, ir.DataType.UINT8)
+    unsigned = insert(node, "QuantizeLinear", [x, *parameters], quantized, ir.DataType.UINT8)
     if (low, high) != (_LOWEST, _HIGHEST):
-        ends = [constant(node, "bound", end + shift, np.uint8) for end in (low, high)]
-        unsigned = insert(node, "Clip", [unsigned, *ends], levels, ir.DataType.UINT8)
-    for reader in levels.consumers():
+        limits = [constant(node, "bound", end + shift, np.uint8) for end in (low, high)]
+        unsigned = insert(node, "Clip", [unsigned, *limits], quantized, ir.DataType.UINT8)
+    for reader in quantized.consumers():
         reader.replace_input_with(0, unsigned)
         reader.replace_input_with(2, parameters[1])
 
 
+def _may_be_negative(value: ir.Value) -> bool:
+    seen, waiting = {value}, [value]
+    while waiting:
+        x = waiting.pop()
+        if (bounds := _bounds(x)) and bounds[0] >= 0:
+            continue
+        if (clip := maker(x, "Clip")) and bounds and bounds[1] >= 0:
+            waiting += filter(None, clip.inputs[:1])
+            continue
+        if node := maker(x, "Add", "Concat", "Mul"):
+            operands = list(node.inputs)
+        elif node := maker(x, *_KEEPING_SIGN):
+            operands = [node.inputs[0]]
+        elif maker(x, "HardSigmoid", "Sigmoid", "Softmax"):
+            continue
+        else:
+            return True
+        if node.op_type == "DequantizeLinear" and len(node.inputs) == 3:
+            zero = known(node.inputs[2])
+            if zero is None or zero.any():
+                return True
+            if zero.dtype == np.uint8:
+                continue
+        fresh = [operand for operand in operands if operand and operand not in seen]
+        seen.update(fresh)
+        waiting += fresh
+    return False
+
+
 def _is_paired(node: ir.Node) -> bool:
-    if node.op_type != "QuantizeLinear" or not step_of(node) or node.outputs[0].is_graph_output():
+    if node.op_type != "QuantizeLinear" or not scale_of(node) or node.outputs[0].is_graph_output():
         return False
     readers = node.outputs[0].consumers()
-    return all(x.op_type == "DequantizeLinear" and step_of(x) == step_of(node) for x in readers)
+    return all(x.op_type == "DequantizeLinear" and scale_of(x) == scale_of(node) for x in readers)
 
 
 def _bounds(clipped: ir.Value) -> tuple[float, float] | None:

@@ -12,6 +12,10 @@ from p2o_ext.builder.value import Array, Value
 from p2o_ext.onnx_passes.constants import new_constant
 
 
+#: Ops that only pick and move the values of their first operand.
+PICKING = ("Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+
+
 def maker(value: ir.Value | None, *op_types: str) -> ir.Node | None:
     node = value.producer() if value else None
     return node if node and not node.domain and node.op_type in op_types else None
@@ -44,6 +48,7 @@ def insert(
     name = f"{before.name}/{op_type}"
     result = Value(dtype, like.dims if isinstance(like, Value) else None, f"{name}:0")
     result.shape = like.shape
+    result.varies = any(isinstance(x, Value) and x.varies for x in inputs)
     node = ir.Node("", op_type, inputs, attributes, outputs=[result], name=name)
     node.meta.update(before.meta)
     assert before.graph
