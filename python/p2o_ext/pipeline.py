@@ -6,6 +6,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from p2o_ext.collector import collector_paused
 from p2o_ext.errors import printable
 from p2o_ext.lower.conversion import Conversion, lower
 from p2o_ext.onnx_passes.check_target import check_target
@@ -51,13 +52,14 @@ def convert(source: ModelSource, options: Options) -> Conversion:
     """From a model that has been read to a checked graph, or to what blocks it."""
     target = resolve_target(options.target, options.opset, options.without, options.static_shapes)
     options, model = source.for_kept_inputs(options), source.saved
-    if options.fuse:
-        rewriter = ProgramRewriter(model, target, options, source.rules.ops)
-        infer_types(rewriter)
-        for paddle_pass in PADDLE_PASSES:
-            paddle_pass(rewriter)
-        model = rewriter.model
-    lowered = lower(model, source.saved.program, target, options, source.rules, source.scratch)
+    with collector_paused():
+        if options.fuse:
+            rewriter = ProgramRewriter(model, target, options, source.rules.ops)
+            infer_types(rewriter)
+            for paddle_pass in PADDLE_PASSES:
+                paddle_pass(rewriter)
+            model = rewriter.model
+        lowered = lower(model, source.saved.program, target, options, source.rules, source.scratch)
     if lowered.blockers:
         return lowered
     context = PassContext(target, options, source.scratch, warnings=list(lowered.warnings))

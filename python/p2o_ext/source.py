@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from p2o_ext import _core
+from p2o_ext.collector import collector_paused
 from p2o_ext.errors import ExportError, OptionError
 from p2o_ext.lower.rules import Rules
 from p2o_ext.options import Options, as_path
@@ -86,10 +87,11 @@ def open_source(model: Any, options: Options) -> Iterator[ModelSource]:
             layer = None
             if is_live(model):
                 layer = save_live(model, options.input_spec, options, path)
-            saved = open_model(path, options.params_file, rules.slot_order)
-            if layer:
-                layer.arrange(saved.program)
-            simplify(saved.program)
+            with collector_paused():
+                saved = open_model(path, options.params_file, rules.slot_order)
+                if layer:
+                    layer.arrange(saved.program)
+                simplify(saved.program)
             name = layer.name.replace("the", "The", 1) if layer else str(saved.path)
             yield ModelSource(saved, name, rules, scratch, layer)
     except OSError as error:

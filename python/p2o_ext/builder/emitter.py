@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 import weakref
 from collections import Counter
@@ -55,7 +56,6 @@ class Emitter:
         self._fold_constants = fold_constants
         self._scopes = [_Scope()]
         self._constants: dict[Hashable, Value] = {}
-        self._inferred: dict[Hashable, list[inference.Inferred]] = {}
         self._names: Counter[str] = Counter()
         self._node_numbers = itertools.count(1)
         self._attach(target, hooks or Hooks())
@@ -117,7 +117,7 @@ class Emitter:
 
     def literal(self, dtype: int, shape: Sequence[int], numbers: Sequence[float]) -> Value:
         with np.errstate(all="ignore"):
-            array = np.array(numbers).astype(ir.DataType(dtype).numpy())
+            array = np.array(numbers).astype(_numpy_dtype(dtype))
         return self.constant(array.reshape(shape))
 
     def weight(self, tensor: ir.TensorProtocol, name: str) -> Value:
@@ -142,11 +142,11 @@ class Emitter:
             return [simpler]
         if not schema(op_type, self.opset):
             raise Unsupported(f"it needs ONNX {op_type}, which opset {self.opset} does not have")
-        settings = (self.opset, count, self.hooks.state, _hashable(sorted(attributes.items())))
-        key = (op_type, *settings, *inputs)
+        signature = inference.Signature(op_type, self.opset, attributes, count)
+        key = (signature, self.hooks.state, *inputs)
         if earlier := self._earlier_results(key):
             return earlier
-        outputs = self._make(op_type, inputs, attributes, count)
+        outputs = self._make(signature, inputs)
         if not op_type.startswith(_RANDOM):
             self._scopes[-1].results[key] = outputs
         return outputs
@@ -157,26 +157,13 @@ class Emitter:
     def _earlier_results(self, key: Hashable) -> list[Value] | None:
         return next((scope.results[key] for scope in self._scopes if key in scope.results), None)
 
-    def _make(
-        self,
-        op_type: str,
-        inputs: Sequence[Value | None],
-        attributes: Mapping[str, Any],
-        count: int,
-    ) -> list[Value]:
-        typed = inference.typed_attributes(op_type, self.opset, attributes)
-        proto = inference.node_proto(op_type, inputs, typed, count)
-        key = (proto.SerializeToString(), self.opset, *map(inference.facts, inputs))
-        if key not in self._inferred:
-            self._inferred[key] = inference.infer(proto, self.opset, inputs, attributes)
-        outputs = [
-            Value(dtype, None if dims is None else self.symbols.fill(dims))
-            for dtype, dims in self._inferred[key]
-        ]
+    def _make(self, signature: inference.Signature, inputs: Sequence[Value | None]) -> list[Value]:
+        op_type, attributes = signature.op_type, signature.attributes
+        outputs = inference.new_results(signature, inputs, self.symbols)
         if inputs and inputs[0] is not None and _changes_nothing(op_type, inputs[0], outputs[0]):
             return [inputs[0]]
         spec = NodeSpec(op_type, inputs, attributes, outputs, len(self._scopes) > 1)
-        contents = folding.fold(proto, self.opset, inputs, outputs)
+        contents = folding.fold(signature, inputs, outputs)
         if contents is None and shape_arithmetic.holds_sizes(outputs[0]):
             sizes = outputs[0].sizes = shape_arithmetic.result_elements(op_type, inputs, attributes)
             if (numbers := fixed(sizes)) is not None:
@@ -187,7 +174,7 @@ class Emitter:
                 key = (outputs[0].dtype, outputs[0].dims, sizes)
                 if earlier := self._earlier_results(key):
                     return earlier
-                results = self._scopes[-1].results[key] = self._place(spec, typed)
+                results = self._scopes[-1].results[key] = self._place(spec)
                 return results
         if contents is not None and self._fold_constants:
             weight = next((value for value in inputs if value and value.is_weight), None)
@@ -195,10 +182,11 @@ class Emitter:
         for output, item in zip(outputs, contents or (), strict=False):
             if isinstance(item, np.ndarray):
                 output.const_array, output.dims = item, item.shape
-        return self._place(spec, typed)
+        return self._place(spec)
 
-    def _place(self, node: NodeSpec, typed: Sequence[ir.Attr]) -> list[Value]:
+    def _place(self, node: NodeSpec) -> list[Value]:
         if (results := self.hooks.replaced(node)) is None:
+            typed = inference.typed_attributes(node.op_type, self.opset, node.attributes)
             self.add_node(node.op_type, node.inputs, typed, node.outputs)
             return list(node.outputs)
         return list(results)
@@ -314,12 +302,9 @@ class Emitter:
         return subgraphs.emit_loop(self, trips, condition, initial, body, {})
 
 
-def _hashable(item: Any) -> Hashable:
-    if isinstance(item, np.ndarray):
-        return item.dtype, item.shape, item.tobytes()
-    if isinstance(item, list | tuple):
-        return tuple(map(_hashable, item))
-    return item.hex() if isinstance(item, float) else item  # Tells 0.0 from -0.0.
+@functools.cache
+def _numpy_dtype(dtype: int) -> np.dtype[Any]:
+    return ir.DataType(dtype).numpy()
 
 
 def _changes_nothing(op_type: str, source: Value, result: Value) -> bool:

@@ -13,13 +13,15 @@ import onnx_ir as ir
 from onnx.reference import ReferenceEvaluator
 
 from p2o_ext import limits
+from p2o_ext.builder.inference import Signature
 from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Array, Value
 
 #: Folding may blow a constant up to this many elements.
 _MOST_ELEMENTS_MADE = 1 << 20
 
-_RELAYOUT = frozenset("Cast Flatten Reshape Slice Split Squeeze Transpose Unsqueeze".split())
+_RESHAPING = frozenset("Flatten Reshape Squeeze Unsqueeze".split())
+_RELAYOUT = _RESHAPING | {"Cast", "Slice", "Split", "Transpose"}
 #: Ops whose reference implementation is right at every opset. Softmax's, for one, is not.
 _FOLDABLE = _RELAYOUT | frozenset(
     """Abs Add And Ceil Clip Concat ConstantOfShape Cos CumSum Div Equal Exp Expand Floor Gather
@@ -40,7 +42,7 @@ class _Deferred(ir.LazyTensor):
 
 
 def fold(
-    node: onnx.NodeProto, opset: int, inputs: Sequence[Value | None], outputs: Sequence[Value]
+    node: Signature, inputs: Sequence[Value | None], outputs: Sequence[Value]
 ) -> Sequence[Array | ir.LazyTensor] | None:
     """The contents of the node's outputs, or None if it has to run in the model."""
     present = [value for value in inputs if value is not None]
@@ -57,9 +59,9 @@ def fold(
         cost = 1 + sum(getattr(tensor, "cost", 0) for tensor in on_disk)
         is_large = min(filter(None, counts), default=0) > limits.ELEMENTS_IN_MEMORY
         if is_large and cost <= _MOST_DEFERRED_NODES:
-            return [_deferred(node, opset, inputs, outputs, i, cost) for i in range(len(outputs))]
+            return [_deferred(node, inputs, outputs, i, cost) for i in range(len(outputs))]
     try:
-        return _evaluate(node, opset, inputs, outputs)
+        return _evaluate(node, inputs, outputs)
     except (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
         return None  # Such as an index out of range, in a branch that may never run.
 
@@ -70,15 +72,14 @@ def _count(value: Value) -> int | None:
 
 
 def _deferred(
-    node: onnx.NodeProto,
-    opset: int,
+    node: Signature,
     inputs: Sequence[Value | None],
     outputs: Sequence[Value],
     index: int,
     cost: int,
 ) -> _Deferred:
     def compute() -> ir.TensorProtocol:
-        return ir.Tensor(_evaluate(node, opset, inputs, outputs)[index])
+        return ir.Tensor(_evaluate(node, inputs, outputs)[index])
 
     tensor = _Deferred(compute, outputs[index].dtype, ir.Shape(outputs[index].dims or ()))
     tensor.cost = cost
@@ -86,18 +87,21 @@ def _deferred(
 
 
 def _evaluate(
-    node: onnx.NodeProto, opset: int, inputs: Sequence[Value | None], outputs: Sequence[Value]
+    node: Signature, inputs: Sequence[Value | None], outputs: Sequence[Value]
 ) -> list[Array]:
-    feed = {name: value.contents() for name, value in zip(node.input, inputs, strict=True) if value}
+    if node.op_type in _RESHAPING and (shape := fixed(outputs[0].dims)) is not None and inputs[0]:
+        return [np.asarray(inputs[0].contents()).reshape(shape)]
+    proto = node.proto(inputs)
+    feed = {name: x.contents() for name, x in zip(proto.input, inputs, strict=True) if x}
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         results: Any
         if node.op_type == "Div" and outputs[0].dtype.is_integer():
             results = [_divide_integers(*feed.values())]
         else:
             # Given a bare node, the evaluator would ignore the opset.
-            ends = ([onnx.ValueInfoProto(name=n) for n in names] for names in (feed, node.output))
-            graph = onnx.GraphProto(node=[node], input=next(ends), output=next(ends))
-            results = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feed)
+            ends = ([onnx.ValueInfoProto(name=n) for n in names] for names in (feed, proto.output))
+            graph = onnx.GraphProto(node=[proto], input=next(ends), output=next(ends))
+            results = ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, feed)
     arrays = [np.asarray(result) for result in results]
     for array, output in zip(arrays, outputs, strict=True):
         if array.dtype != output.dtype.numpy() or fixed(output.dims) not in (None, array.shape):

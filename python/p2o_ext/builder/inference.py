@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -14,6 +14,7 @@ from p2o_ext import limits
 from p2o_ext._core import Unsupported
 from p2o_ext.builder import shape_arithmetic
 from p2o_ext.builder.shape_arithmetic import Partial
+from p2o_ext.builder.sizes import Dims, Renaming, Symbols, fixed
 from p2o_ext.builder.value import Array, Value
 from p2o_ext.targets.schemas import schema
 
@@ -47,18 +48,6 @@ def typed_attributes(op_type: str, opset: int, attributes: Mapping[str, Any]) ->
     return typed
 
 
-def node_proto(
-    op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr], outputs: int
-) -> onnx.NodeProto:
-    """The node alone, with inputs i0, i1 ... and outputs o0, o1 ..."""
-    return onnx.NodeProto(
-        op_type=op_type,
-        input=[f"i{i}" if value is not None else "" for i, value in enumerate(inputs)],
-        output=[f"o{i}" for i in range(outputs)],
-        attribute=map(ir.serde.serialize_attribute, attributes),
-    )
-
-
 def _shape_operand(value: Value) -> Array | None:
     """The contents of a value that may give sizes, axes or scales."""
     known = value.const_array
@@ -68,29 +57,97 @@ def _shape_operand(value: Value) -> Array | None:
     return known if known.size <= longest else None
 
 
-def facts(value: Value | None) -> Hashable:
-    """All that infer() looks at in an input."""
-    if value is None:
-        return None
-    contents = _shape_operand(value)
-    return value.dtype, value.dims, value.sizes, None if contents is None else contents.tobytes()
+class _Input(NamedTuple):
+    """All that inference looks at in an input."""
+
+    dtype: ir.DataType
+    dims: Dims | None
+    sizes: Partial | None
+    contents: bytes | None
+
+    def stand_in(self) -> Value:
+        value = Value(self.dtype, self.dims)
+        value.sizes = self.sizes
+        if self.contents is not None:
+            shape = fixed(self.dims) or ()
+            value.const_array = np.frombuffer(self.contents, self.dtype.numpy()).reshape(shape)
+        return value
 
 
-def infer(
+class Signature:
+    """A node without its inputs. Two are equal if their op types, attributes and counts are."""
+
+    def __init__(self, op_type: str, opset: int, attributes: Mapping[str, Any], count: int) -> None:
+        self.op_type, self.opset, self.attributes, self.count = op_type, opset, attributes, count
+        self._key = op_type, opset, count, _hashable(sorted(attributes.items()))
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Signature) and self._key == other._key
+
+    def proto(self, inputs: Sequence[Value | None]) -> onnx.NodeProto:
+        """The node alone, with inputs i0, i1 ... and outputs o0, o1 ..."""
+        typed = typed_attributes(self.op_type, self.opset, self.attributes)
+        return onnx.NodeProto(
+            op_type=self.op_type,
+            input=[f"i{i}" if value is not None else "" for i, value in enumerate(inputs)],
+            output=[f"o{i}" for i in range(self.count)],
+            attribute=map(ir.serde.serialize_attribute, typed),
+        )
+
+
+def _hashable(item: Any) -> Hashable:
+    if isinstance(item, list | tuple):
+        return tuple(map(_hashable, item))
+    if isinstance(item, np.ndarray):
+        return item.dtype, item.shape, item.tobytes()
+    return item.hex() if isinstance(item, float) else item  # Tells 0.0 from -0.0.
+
+
+def new_results(node: Signature, inputs: Sequence[Value | None], symbols: Symbols) -> list[Value]:
+    """Values of the types that the node gives. Raises Unsupported if it is not valid."""
+    renaming = Renaming()
+
+    def facts(value: Value) -> _Input:
+        contents = _shape_operand(value)
+        dims, sizes = renaming.numbered(value.dims), renaming.numbered(value.sizes)
+        return _Input(value.dtype, dims, sizes, None if contents is None else contents.tobytes())
+
+    infer = (
+        _remembered.__wrapped__ if node.op_type == "Constant" else _remembered
+    )  # It may be large.
+    inferred = infer(node, tuple([facts(value) if value else None for value in inputs]))
+    return [
+        Value(dtype, None if dims is None else symbols.fill(renaming.restored(dims, symbols)))
+        for dtype, dims in inferred
+    ]
+
+
+@functools.lru_cache(maxsize=4096)  # A model's layers repeat.
+def _remembered(node: Signature, inputs: tuple[_Input | None, ...]) -> list[Inferred]:
+    values = [each.stand_in() if each else None for each in inputs]
+    return _infer(node.proto(values), node.opset, values, node.attributes)
+
+
+def _infer(
     node: onnx.NodeProto, opset: int, inputs: Sequence[Value | None], attributes: Mapping[str, Any]
 ) -> list[Inferred]:
     found = schema(node.op_type, opset)
     assert found
     if not found.has_type_and_shape_inference_function and node.op_type.endswith("OrEqual"):
         strict = onnx.NodeProto(op_type="Greater", input=node.input, output=node.output)
-        return infer(strict, opset, inputs, attributes)
+        return _infer(strict, opset, inputs, attributes)
     present = {name: value for name, value in zip(node.input, inputs, strict=True) if value}
     types = {
         name: onnx.helper.make_tensor_type_proto(value.dtype, value.dims)
         for name, value in present.items()
     }
     data = {
-        name: ir.serde.serialize_tensor(ir.Tensor(contents))
+        name: onnx.TensorProto(
+            data_type=value.dtype, dims=contents.shape, raw_data=contents.tobytes()
+        )
         for name, value in present.items()
         if (contents := _shape_operand(value)) is not None
     }

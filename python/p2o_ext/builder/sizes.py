@@ -8,11 +8,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar, cast
 
 Size = int | str
 Dims = tuple[Size, ...]
 
+_Sizes = TypeVar("_Sizes", bound=tuple[Size | None, ...] | None)
 _MOST_FACTORS = 16
 
 
@@ -27,6 +29,42 @@ class Symbols:
 
     def fill(self, dims: Iterable[Size | None]) -> Dims:
         return tuple(self.new() if size is None else size for size in dims)
+
+
+class Renaming:
+    """Numbers symbols in the order in which it meets them, so that like shapes become equal."""
+
+    def __init__(self) -> None:
+        self._numbered: dict[str, str] = {}
+        self._original: dict[str, str] = {}
+
+    def numbered(self, sizes: _Sizes) -> _Sizes:
+        return _renamed(sizes, self._number)
+
+    def restored(self, sizes: _Sizes, symbols: Symbols) -> _Sizes:
+        """A symbol that it has not met becomes a new one."""
+        names = self._original
+        return _renamed(sizes, lambda own: names.get(own) or names.setdefault(own, symbols.new()))
+
+    def _number(self, symbol: str) -> str:
+        if not (own := self._numbered.get(symbol)):
+            own = self._numbered[symbol] = f"?s{len(self._numbered)}"
+            self._original[own] = symbol
+        return own
+
+
+def _renamed(sizes: _Sizes, rename: Callable[[str], str]) -> _Sizes:
+    def renamed(size: str) -> Size | None:
+        if "*" not in size:
+            return rename(size)
+        return product(rename(part) if part[0] == "?" else part for part in size.split("*"))
+
+    listed: tuple[Size | None, ...] = sizes or ()
+    if str not in map(type, listed):
+        return sizes
+    return cast(
+        _Sizes, tuple([renamed(size) if isinstance(size, str) else size for size in listed])
+    )
 
 
 def _factors(sizes: Iterable[Size]) -> tuple[int, Counter[str]]:
@@ -47,6 +85,8 @@ def _spell(number: int, symbols: Counter[str]) -> Size | None:
 
 def product(sizes: Iterable[Size | None]) -> Size | None:
     listed = list(sizes)
+    if (numbers := fixed(listed)) is not None:
+        return _spell(math.prod(numbers), Counter())
     present = [size for size in listed if size is not None]
     return _spell(*_factors(present)) if len(present) == len(listed) else None
 
@@ -66,8 +106,8 @@ def fixed(dims: Iterable[Size | None] | None) -> tuple[int, ...] | None:
     if dims is None:
         return None
     listed = tuple(dims)
-    numbers = tuple(size for size in listed if isinstance(size, int))
-    return numbers if len(numbers) == len(listed) else None
+    is_fixed = None not in listed and str not in map(type, listed)
+    return cast("tuple[int, ...]", listed) if is_fixed else None
 
 
 def common(

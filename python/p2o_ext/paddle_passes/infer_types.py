@@ -13,14 +13,13 @@ from p2o_ext.builder.sizes import common
 from p2o_ext.legalize.legalizer import Legalizer
 from p2o_ext.lower.graph_io import make_graph_io
 from p2o_ext.lower.lowered_value import PART_DTYPES
-from p2o_ext.options import HIGHEST_OPSET
 from p2o_ext.paddle_passes.op_types import OpTyper, Types, type_of
 from p2o_ext.paddle_passes.rewriter import ProgramRewriter
 from p2o_ext.program import Block, Constant, InferredType, Op, TensorType, Var
 from p2o_ext.targets import resolve_target
 
 #: Here most ops are one node, so they are quick to run, and ONNX knows their shapes.
-_OPSET = min(21, HIGHEST_OPSET)
+_OPSET = 19
 #: An op that takes more, such as an NMS, would cost as much as lowering it, and tell little.
 _MOST_NODES = 48
 

@@ -6,7 +6,7 @@ and symbols are run once, which in a real model is a small part of all.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from p2o_ext._core import Unsupported
 from p2o_ext.builder.data_shapes import shape_depends_on_data
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
-from p2o_ext.builder.sizes import Size, Symbols, product
+from p2o_ext.builder.sizes import Renaming, Symbols
 from p2o_ext.builder.value import Value
 from p2o_ext.legalize.legalizer import Legalizer
 from p2o_ext.program import Constant, InferredType, Op
@@ -67,12 +67,12 @@ class OpTyper:
         computes_constant = all(x.constant and x.constant.is_small for x in tensors) and not (
             only_moves or "quantize" in op.name
         )
-        own_symbols: dict[str, str] = {}
+        renaming = Renaming()
 
         def stand_in(x: InferredType) -> InferredType:
-            x = _renamed(x, lambda name: own_symbols.setdefault(name, f"?s{len(own_symbols)}"))
             is_needed = x.constant and (computes_constant or x.constant.size <= _LONGEST_SETTING)
-            return x if is_needed or not x.constant else replace(x, constant=None)
+            dims, sizes = renaming.numbered(x.dims), renaming.numbered(x.sizes)
+            return InferredType(x.dtype, dims, sizes, x.constant if is_needed else None, x.varies)
 
         stand_ins = [_mapped(operand, stand_in) for operand in operands]
         used = [var.is_used or var is op.results[0] for var in op.results]
@@ -81,15 +81,14 @@ class OpTyper:
             self._known[key] = self._run(op, stand_ins, used)
         if not (found := self._known[key]):
             return None
-        names = {own: name for name, own in own_symbols.items()}
 
         def actual(x: InferredType) -> InferredType:
-            x = _renamed(
-                x, lambda own: names.get(own) or names.setdefault(own, self._symbols.new())
-            )
-            if only_moves and (moved := tensors[0].constant) and not x.constant:
-                return replace(x, constant=replace(moved, shape=tuple(map(int, x.dims))))
-            return replace(x, constant=None) if "quantize" in op.name else x
+            dims = renaming.restored(x.dims, self._symbols)
+            sizes = renaming.restored(x.sizes, self._symbols)
+            constant = None if "quantize" in op.name else x.constant
+            if only_moves and (moved := tensors[0].constant) and not constant:
+                constant = replace(moved, shape=tuple(map(int, x.dims)))
+            return InferredType(x.dtype, dims, sizes, constant, x.varies)
 
         return found._replace(results=[_mapped(result, actual) for result in found.results])
 
@@ -144,21 +143,3 @@ def _key(types: Types) -> Hashable:
         return types and tuple(map(_key, types))
     contents = types.constant and types.constant.read().tobytes()
     return types.dtype, types.dims, types.sizes, types.varies, contents
-
-
-def _renamed(x: InferredType, rename: Callable[[str], str]) -> InferredType:
-    if not any(isinstance(size, str) for size in (*x.dims, *(x.sizes or ()))):
-        return x
-
-    def renamed(size: Size) -> Size:
-        if isinstance(size, int):
-            return size
-        return _product(rename(part) if part[0] == "?" else part for part in size.split("*"))
-
-    sizes = x.sizes and tuple(size and renamed(size) for size in x.sizes)
-    return InferredType(x.dtype, tuple(map(renamed, x.dims)), sizes, x.constant, x.varies)
-
-
-def _product(factors: Iterable[str]) -> Size:
-    first, *others = factors
-    return (product([first, *others]) or 0) if others else first

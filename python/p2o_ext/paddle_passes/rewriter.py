@@ -35,7 +35,10 @@ class ProgramRewriter:
 
     @functools.cached_property
     def _target_typer(self) -> OpTyper:
-        return OpTyper(self.target, self.symbols, math.inf)
+        # More tiles would take time, and show nothing more.
+        tuning = replace(self.target.tuning, most_box_tiles=2)
+        target = replace(self.target, profile=replace(self.target.profile, tuning=tuning))
+        return OpTyper(target, self.symbols, math.inf)
 
     def infer(self, op: Op, typer: OpTyper | None = None) -> bool:
         """Give its results their types. By default, this also shows that the target takes it."""
