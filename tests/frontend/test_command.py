@@ -213,3 +213,9 @@ def test_ctrl_c_during_start_up_gives_no_traceback():
     done = subprocess.run([sys.executable, "-c", script, "ops"], capture_output=True, text=True)
 
     assert (done.returncode, done.stdout, done.stderr) == (130, "", "interrupted\n")
+
+
+def test_the_model_may_follow_verify(run, file):
+    status, out, _ = run("export", "-o", file, "--verify", MODEL)
+
+    assert (status, "verified" in out) == (0, True)

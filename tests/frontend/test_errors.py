@@ -5,7 +5,7 @@ import pytest
 from paddle.vision.ops import nms
 
 import p2o_ext
-from onnxbase import NEWEST_OPSET, assert_same, normal
+from onnxbase import DATA, NEWEST_OPSET, assert_same, normal
 from p2o_ext import _core, limits
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.errors import InternalError
@@ -156,3 +156,59 @@ def test_the_deepest_loop_needs_a_known_bound(op_case, rng):
 
     with pytest.raises(p2o_ext.ExportError, match=r"deeper among branches.*known bound"):
         case.export(11)
+
+
+def pyramid(x, w):
+    small = F.conv2d(F.conv2d(x, w, stride=2, padding=1), w, stride=2, padding=1)
+    return F.interpolate(small, scale_factor=4) + x
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause", "sizes"),
+    [
+        (
+            [1, 3, 18, 32],
+            r"in add at .*, the shapes \[1, 3, 20, 32\] and \[1, 3, 18, 32\] do not fit together",
+            "x0=1,3,16,32 or x0=1,3,20,32",
+        ),
+        ([1, 16, 32, 3], "in conv2d at .* the channels seem to be last", "x0=1,3,16,32"),
+    ],
+)
+def test_sizes_that_do_not_fit_are_named_with_those_that_do(op_case, rng, shape, cause, sizes):
+    weights = {"w": normal(rng, 3, 3, 3, 3)}
+    case = op_case(pyramid, [normal(rng, 1, 3, 8, 8)], weights=weights, dynamic="NHW")
+
+    with pytest.raises(p2o_ext.ExportError, match=cause) as caught:
+        case.export(input_shapes={"x0": shape})
+
+    assert str(caught.value).splitlines()[1:] == [f"The nearest sizes that work are {sizes}."]
+
+
+def test_a_reshape_that_the_sizes_do_not_fill_is_refused(op_case, rng):
+    case = op_case(lambda x: x.reshape([2, 12]), [normal(rng, 2, 3, 4)])
+
+    with pytest.raises(p2o_ext.ExportError, match=r"(?s)\[2, 3, 5\] and \[2, 12\].*x0=2,3,4"):
+        case.export(input_shapes={"x0": [2, 3, 5]})
+
+
+def test_the_remedy_comes_before_the_list_of_blockers(op_case, rng):
+    case = op_case(lambda x: paddle.nonzero(x * 2), [normal(rng, 2, 3)], dynamic="all")
+
+    with pytest.raises(p2o_ext.ExportError) as caught:
+        case.export(target="ncnn")
+
+    cause, remedy, *_, last = str(caught.value).splitlines()
+    assert ("for ncnn" in cause, "nonzero" in cause, "input_shapes" in remedy) == (True,) * 3
+    assert last.startswith("- ")
+
+
+def test_a_misspelt_keyword_gets_the_nearest_option(file):
+    with pytest.raises(TypeError, match="Did you mean opset="):
+        p2o_ext.export(DATA / "paddle_3.3", save_file=file, opset_version=11)
+
+
+@pytest.mark.parametrize("verify", [0, 1])
+def test_verify_takes_0_and_1(op_case, rng, verify):
+    result = op_case(F.relu, [normal(rng, 3)]).export(verify=verify).result
+
+    assert bool(result._verdict) == verify

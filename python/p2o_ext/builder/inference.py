@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +22,9 @@ from p2o_ext.targets.schemas import schema
 
 Inferred = tuple[ir.DataType, Partial | None]
 
+#: How a refusal ends if the cause is the sizes of the operands.
+MISFIT = "do not fit together"
+_ABOUT_SIZES = re.compile("incompatible|mismatch|merge shape|could not be inferred", re.IGNORECASE)
 _MOST_SHAPE_OPERAND_ELEMENTS = 1024
 
 
@@ -158,11 +163,18 @@ def _infer(
         )
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         reason = " ".join(str(error).split())
+        if "ShapeInferenceError" in reason and _ABOUT_SIZES.search(reason):
+            raise Unsupported(f"its sizes {MISFIT}") from None
         raise Unsupported(
             f"ONNX {node.op_type} at opset {opset} is not valid here: {reason}"
         ) from None
     extra = shape_arithmetic.result_dims(node.op_type, inputs, attributes)
-    return [_result(node, inferred.get(name), inputs, extra) for name in node.output]
+    results = [_result(node, inferred.get(name), inputs, extra) for name in node.output]
+    if node.op_type == "Reshape" and inputs[0]:  # ONNX leaves this check to the runtime.
+        before, after = fixed(inputs[0].dims), fixed(results[0][1])
+        if before is not None and after is not None and math.prod(before) != math.prod(after):
+            raise Unsupported(f"its sizes {MISFIT}")
+    return results
 
 
 def _result(

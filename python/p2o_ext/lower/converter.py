@@ -15,6 +15,7 @@ from p2o_ext import _core, limits
 from p2o_ext._core import Unsupported
 from p2o_ext.builder import subgraphs
 from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.inference import MISFIT
 from p2o_ext.builder.value import Value
 from p2o_ext.errors import ExportError, InternalError
 from p2o_ext.legalize.legalizer import padder_of
@@ -201,7 +202,9 @@ class Converter:
         return list(map(rows.trimmed, results)) if rows else results, ("table", rung)
 
     def _blocker(self, op: Op, operands: list[LoweredValue], error: Exception) -> Blocker:
-        reason = str(error)
+        reason, place = str(error), op.replaces[0] if op.replaces else op.label
+        if reason.endswith(MISFIT):
+            return Blocker(op.name, place, f"{_shapes(op, operands)} {MISFIT}", None)
         if op.refusal:  # The reader's prefix keeps every pass from taking it for the real op.
             return Blocker(op.name.removeprefix("legacy."), op.label, reason, None)
         if isinstance(error, BrokenRule):
@@ -212,7 +215,6 @@ class Converter:
                 reason = f"its lowest rung is {ladder[-1]}"
             elif similar := self._rules.near_miss(op.name, self._op_names):
                 reason += f". A rule is registered for '{similar}': was it meant for '{op.name}'?"
-        place = op.replaces[0] if op.replaces else op.label
         return Blocker(op.name, place, reason, self._lowest_opset(op, operands))
 
     def _lowest_opset(self, op: Op, operands: list[LoweredValue]) -> int | None:
@@ -241,3 +243,14 @@ class Converter:
                 emitter.rewind(mark)
             return opset
         return None
+
+
+def _shapes(op: Op, operands: Sequence[LoweredValue]) -> str:
+    """Those of the data, and for a reshape the one that is asked for."""
+    items = [x for each in operands for x in (each if isinstance(each, list) else [each])]
+    tensors = [x for x in items if isinstance(x, Value)]
+    shapes = [x.dims or () for x in tensors if x.varies or x.is_weight]
+    if op.name == "reshape":
+        shapes = [*shapes[:1], tuple(n for x in tensors[1:] for n in x.elements() or ["?"])]
+    shown = (", ".join(str(n) if isinstance(n, int) else "?" for n in dims) for dims in shapes)
+    return f"the shapes {' and '.join(f'[{text}]' for text in dict.fromkeys(shown))}"
