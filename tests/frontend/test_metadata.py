@@ -1,5 +1,6 @@
 """`metadata`, a recogniser's characters, and `copy_config`."""
 
+import onnx_ir as ir
 import pytest
 import yaml
 from hypothesis import given
@@ -7,11 +8,18 @@ from hypothesis import strategies as st
 
 import p2o_ext
 from onnxbase import metadata_of, open_session
-from p2o_ext.read.config import characters
+from p2o_ext.options import Options
+from p2o_ext.write.metadata import record_texts
 
 
 def config_of(listed):
     return yaml.dump({"PostProcess": {"character_dict": listed}}, allow_unicode=True)
+
+
+def characters(program):
+    model = ir.Model(ir.Graph([], [], nodes=[]), ir_version=8)
+    warnings = record_texts(model, program, Options())
+    return model.metadata_props.get("character"), warnings
 
 
 @pytest.fixture

@@ -10,9 +10,14 @@ from p2o_ext.builder.sizes import Size
 from p2o_ext.builder.value import Value
 from p2o_ext.errors import OptionError, quoted
 from p2o_ext.options import Names, Options
-from p2o_ext.program import TensorType
+from p2o_ext.preprocess.description import find_preprocessing
+from p2o_ext.preprocess.graph import IMAGE, PictureInputs, input_types
 from p2o_ext.read.model import SavedModel
 from p2o_ext.results import Blocker
+
+_VERIFY_SIZES = (
+    "Its ops may have the saved sizes built in, so verify the result at the sizes that you will use."
+)
 
 
 @dataclass(frozen=True)
@@ -28,10 +33,42 @@ class GraphIO:
 
 
 def make_graph_io(emitter: Emitter, model: SavedModel, options: Options) -> GraphIO:
-    program, symbols = model.program, emitter.symbols
-    saved_outputs, warnings = _distinct(program.output_names, program.input_names)
-    input_names = _renamed(program.input_names, options.input_names, "input")
+    program, pictures = model.program, None
+    if options.preprocess is not False:
+        pictures = PictureInputs.of(program, find_preprocessing(model.path, options.preprocess))
+    types = pictures.file_inputs(program) if pictures else input_types(program)
+    saved_outputs, warnings = _distinct(program.output_names, list(types))
+    input_names = _renamed(list(types), options.input_names, "input")
     output_names = _renamed(saved_outputs, options.output_names, "output")
+    _check_distinct(input_names, output_names)
+
+    shapes = _shapes_by_position(options, list(types), input_names)
+    symbol_of: dict[str, str] = {}
+    inputs = {}
+    for position, (name, saved) in enumerate(zip(input_names, types.values(), strict=True)):
+        shape = _reshaped(name, saved.shape, shapes.get(position))
+        warnings += _overruled(name, saved.shape, shape)
+        if pictures and position == 0:
+            shape = _picture_shape(name, shape)
+        dims: list[Size] = []
+        for axis, size in enumerate(shape):
+            if not isinstance(size, int):
+                size = symbol_of.setdefault(size or f"{name}_dim{axis}", emitter.symbols.new())
+            dims.append(size)
+        inputs[name] = Value(saved.dtype, tuple(dims))
+    axis_names = {symbol: name for name, symbol in symbol_of.items()}
+
+    values = dict(zip(types, inputs.values(), strict=True))
+    blockers: list[Blocker] = []
+    if pictures:
+        results, blockers = pictures.emit(emitter, values[IMAGE])
+        values |= results
+        warnings += _other_size(pictures, results[pictures.pixels])
+    arguments = [values[name] for name in program.input_names]
+    return GraphIO(inputs, arguments, output_names, axis_names, warnings, blockers)
+
+
+def _check_distinct(input_names: Sequence[str], output_names: Sequence[str]) -> None:
     taken: set[str] = set()
     for name in (*input_names, *output_names):
         if name in taken:
@@ -41,21 +78,25 @@ def make_graph_io(emitter: Emitter, model: SavedModel, options: Options) -> Grap
             )
         taken.add(name)
 
-    shapes = _shapes_by_position(options, program.input_names, input_names)
-    symbol_of: dict[str, str] = {}
-    inputs = {}
-    for position, (name, var) in enumerate(zip(input_names, program.body.arguments, strict=True)):
-        assert isinstance(var.type, TensorType)
-        dims: list[Size] = []
-        shape = _reshaped(name, var.type.shape, shapes.get(position))
-        warnings += _overruled(name, var.type.shape, shape)
-        for axis, size in enumerate(shape):
-            if not isinstance(size, int):
-                size = symbol_of.setdefault(size or f"{name}_dim{axis}", symbols.new())
-            dims.append(size)
-        inputs[name] = Value(var.type.dtype, tuple(dims))
-    axis_names = {symbol: name for name, symbol in symbol_of.items()}
-    return GraphIO(inputs, list(inputs.values()), output_names, axis_names, warnings, [])
+
+def _picture_shape(name: str, shape: Sequence[Size | None]) -> list[Size | None]:
+    if shape[3] != 3 or 0 in shape:
+        raise OptionError(
+            f"With preprocess, {quoted(name)} is the picture as [batch, height, width, 3], and "
+            f"input_shapes gives it {_shown(shape)}. Give its size like [1, 720, 1280, 3]."
+        )
+    return [shape[0] or "batch", shape[1] or "height", shape[2] or "width", 3]
+
+
+def _other_size(pictures: PictureInputs, pixels: Value) -> list[str]:
+    saved = pictures.types[pictures.pixels].shape[1:]
+    given = [size if isinstance(size, int) else None for size in (pixels.dims or ())[1:]]
+    if all(old in (None, new) for old, new in zip(saved, given, strict=True)):
+        return []
+    return [
+        f"preprocess gives the network pictures of {_shown(given)}, and the model was saved for "
+        f"{_shown(saved)}. {_VERIFY_SIZES}"
+    ]
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -136,6 +177,5 @@ def _overruled(name: str, saved: Sequence[int | None], shape: Sequence[Size | No
         return []
     return [
         f"input_shapes gives {quoted(name)} the shape {_shown(shape)}, and the model was saved for "
-        f"{_shown(saved)}. Its ops may have the saved sizes built in, so verify the result at the "
-        "sizes that you will use."
+        f"{_shown(saved)}. {_VERIFY_SIZES}"
     ]

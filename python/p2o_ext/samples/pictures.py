@@ -31,13 +31,13 @@ SUFFIXES = frozenset(" ".join(_FORMATS.values()).split())
 
 def read_picture(file: Path) -> NDArray[np.uint8]:
     """RGB, as [height, width, 3]."""
-    from PIL import Image, ImageOps  # An export without pictures need not wait for it.
+    from PIL import Image, ImageOps, UnidentifiedImageError  # An export without pictures need not wait for it.
 
     Image.init()
     try:
         with Image.open(file, formats=[x for x in _FORMATS if x in Image.OPEN]) as stored:
             return np.asarray(_as_rgb(ImageOps.exif_transpose(stored)))
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         reason = "it is damaged, or is not a picture"
         if file.suffix.lower() not in SUFFIXES:
             reason = "it is not an .npz file or a picture"

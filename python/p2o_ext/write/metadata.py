@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import json
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
 import onnx_ir as ir
 
 from p2o_ext.options import Options
-from p2o_ext.read.config import characters
+from p2o_ext.errors import OptionError
+from p2o_ext.preprocess.description import METADATA_KEY, find_config, read_preprocessing
+from p2o_ext.read.config import Config, DamagedConfig
 
 
 @functools.cache
@@ -38,8 +41,35 @@ def record_provenance(model: ir.Model, options: Options) -> None:
 
 
 def record_texts(model: ir.Model, program: Path, options: Options) -> list[str]:
-    """The user's, and a recogniser's characters where RapidOCR reads them. Returns warnings."""
-    given = options.metadata or {}
-    found, warnings = (None, []) if "character" in given else characters(program)
-    model.metadata_props.update({"character": found, **given} if found else given)
+    """The user's, and what the configuration tells a caller. Returns warnings."""
+    given, warnings = options.metadata or {}, []
+    found: dict[str, str] = {}
+    # A list of steps, or a file of only steps, leaves the labels to the model's own file.
+    for wanted in (False, options.preprocess) if options.preprocess is not False else (False,):
+        try:
+            if config := find_config(program, wanted):
+                found |= _facts(config, built_in=wanted is not False)
+                if "character" not in given and (characters := config.characters()):
+                    found["character"] = characters  # Where RapidOCR reads them.
+        except DamagedConfig as error:
+            warnings = [] if "character" in given else [_no_characters(error)]
+    model.metadata_props.update({**found, **given})
     return warnings
+
+
+def _facts(config: Config, built_in: bool) -> dict[str, str]:
+    facts = {}
+    with suppress(OptionError):  # Unknown steps stop only an export that needs them.
+        facts[METADATA_KEY] = read_preprocessing(config, built_in).to_json()
+    if labels := config.labels():
+        facts["p2o_ext.labels"] = json.dumps(labels, ensure_ascii=False)
+    if thresholds := config.thresholds():
+        facts["p2o_ext.thresholds"] = json.dumps(thresholds, ensure_ascii=False)
+    return facts
+
+
+def _no_characters(error: DamagedConfig) -> str:
+    return (
+        f"No characters were taken from {error.file}: {error.reason}. If the model recognises "
+        'text, give them in metadata={"character": ...} (--metadata).'
+    )
