@@ -153,7 +153,7 @@ def test_wrong_names_and_shapes_are_refused_with_the_choices(case, options, mess
 def test_shapes_that_do_not_fit_each_other_are_refused(op_case, rng):
     case = op_case(paddle.add, [normal(rng, 2), normal(rng, 2)], dynamic="all")
 
-    with pytest.raises(p2o_ext.ExportError, match=r"(?s)add at .*accepts these input_shapes"):
+    with pytest.raises(p2o_ext.ExportError, match=r"input_shapes: in add at .* do not fit"):
         case.export(input_shapes={"x0": [2], "x1": [3]})
 
 
