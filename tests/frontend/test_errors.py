@@ -70,7 +70,7 @@ def test_an_op_without_a_rule_goes_to_the_host_with_a_warning(op_case, rng, monk
     exported.assert_matches_paddle(feed)
     assert exported.converted_by("tanh") == ("host", None)
     [warning] = exported.result.warnings
-    assert warning.startswith("tanh was converted by paddle2onnx")
+    assert warning.startswith("tanh has no rule in p2o_ext, so the paddle2onnx")
     with pytest.raises(p2o_ext.ExportError, match=r"tanh at tanh\.\d+: it needs ONNX Tanh"):
         case.export(without=["Tanh"])
 
@@ -101,7 +101,7 @@ def test_wrong_options_are_refused(op_case, rng, options, message):
 def test_an_op_that_onnxruntime_has_lost_is_refused_with_the_opsets_that_have_it(op_case, rng):
     case = op_case(lambda x: x + paddle.rand([3]), [normal(rng, 3)])
 
-    with pytest.raises(p2o_ext.ExportError, match=r"(?s)no kernel from opset 22.*a lower opset"):
+    with pytest.raises(p2o_ext.ExportError, match=r"(?s)a lower opset.*no kernel from opset 22"):
         case.export(22)
     assert p2o_ext.inspect(case.folder, 22).lowest_opset == 7
 
@@ -181,7 +181,7 @@ def test_sizes_that_do_not_fit_are_named_with_those_that_do(op_case, rng, shape,
     with pytest.raises(p2o_ext.ExportError, match=cause) as caught:
         case.export(input_shapes={"x0": shape})
 
-    assert str(caught.value).splitlines()[1:] == [f"The nearest sizes that work are {sizes}."]
+    assert str(caught.value).splitlines()[1:] == [f"These nearby sizes work: {sizes}."]
 
 
 def test_a_reshape_that_the_sizes_do_not_fill_is_refused(op_case, rng):

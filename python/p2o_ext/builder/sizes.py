@@ -59,7 +59,7 @@ def _renamed(sizes: _Sizes, rename: Callable[[str], str]) -> _Sizes:
             return rename(size)
         return product(rename(part) if part[0] == "?" else part for part in size.split("*"))
 
-    listed: tuple[Size | None, ...] = sizes or ()
+    listed = cast("tuple[Size | None, ...]", sizes or ())
     if str not in map(type, listed):
         return sizes
     return cast(

@@ -12,6 +12,7 @@ from p2o_ext.diagnose.lowest_opset import (
     richest_opset,
     uncalibrated,
 )
+from p2o_ext.diagnose.messages import shape_words
 from p2o_ext.diagnose.suggest_cut import suggest_cut
 from p2o_ext.errors import ExportError
 from p2o_ext.options import LOWEST_OPSET, AtLeast, Options, Shapes
@@ -67,8 +68,7 @@ def _remedy(
 ) -> tuple[list[str], int | None]:
     """Options that change less come first, and a cut last."""
     fixed = replace(options, input_shapes=shapes or options.input_shapes)
-    sizes = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
-    fixing = ["--input-shapes", *sizes] if shapes else []
+    fixing = ["--input-shapes", *shape_words(shapes)] if shapes else []
     trials = [(fixing, fixed)] if shapes else []
     quirks = find_profile(options.target).quirks
     if options.static_shapes is None and "data_dependent_shapes" not in quirks:

@@ -6,15 +6,19 @@ import json
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from p2o_ext.builder.sizes import fixed
+from p2o_ext.diagnose.lowest_opset import uncalibrated
 from p2o_ext.diagnose.suggest_cut import suggest_cut
 from p2o_ext.diagnose.suggest_sizes import is_about_sizes, suggest_sizes
 from p2o_ext.errors import printable, quoted
 from p2o_ext.lower.conversion import Conversion
 from p2o_ext.options import Options, Shapes
+from p2o_ext.pipeline import convert
 from p2o_ext.results import Blocker
 from p2o_ext.source import ModelSource
+from p2o_ext.verification.generate import example_shapes
 
 _MOST_PLACES_SHOWN = 5
 
@@ -43,8 +47,8 @@ def refusal(source: ModelSource, options: Options, conversion: Conversion) -> st
     misfit = next(filter(is_about_sizes, blockers), None)
     if misfit and options.input_shapes:
         cause = f"with these input_shapes: in {misfit.op} at {misfit.place}, {misfit.reason}"
-        tried = " or ".join(map(shapes_flag, suggest_sizes(source, options)))
-        remedy = f"The nearest sizes that work are {tried}." if tried else "Give other sizes."
+        tried = " or ".join(shlex.join(shape_words(x)) for x in suggest_sizes(source, options))
+        remedy = f"These nearby sizes work: {tried}." if tried else "Give other sizes."
         return f"{source.name} cannot be exported {cause}.\n{remedy}"
     ops = list(dict.fromkeys(blocker.op for blocker in blockers))
     kinds = ", ".join(f"{op:.80}" for op in ops[:_MOST_PLACES_SHOWN])
@@ -55,9 +59,10 @@ def refusal(source: ModelSource, options: Options, conversion: Conversion) -> st
     return "\n".join([cause, *_remedies(source, options, conversion), *describe_blockers(blockers)])
 
 
-def shapes_flag(shapes: Shapes) -> str:
+def shape_words(shapes: Shapes) -> list[str]:
+    """As --input-shapes takes them."""
     sizes = {name: ("-1" if n is None else str(n) for n in shape) for name, shape in shapes.items()}
-    return shlex.join(f"{name}={','.join(shape)}" for name, shape in sizes.items())
+    return [f"{name}={','.join(shape)}" for name, shape in sizes.items()]
 
 
 def _remedies(source: ModelSource, options: Options, conversion: Conversion) -> Iterator[str]:
@@ -69,6 +74,11 @@ def _remedies(source: ModelSource, options: Options, conversion: Conversion) -> 
         yield f"Export it at {f'opset {max(needed)} or higher' if is_too_low else 'a lower opset'}."
     elif open_inputs and (options.target or options.static_shapes):
         names = ", ".join(map(quoted, open_inputs[:_MOST_PLACES_SHOWN]))
+        shapes = example_shapes(source, conversion.inputs)
+        if not convert(source, replace(uncalibrated(options), input_shapes=shapes)).blockers:
+            example = shlex.join(shape_words(shapes))
+            yield f"Fix its sizes with input_shapes, as in --input-shapes {example}."
+            return
         yield f"It may help to fix the sizes of {names} with input_shapes (--input-shapes)."
     if cut := suggest_cut(source, options, blockers):
         yield (

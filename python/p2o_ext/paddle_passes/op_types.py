@@ -19,6 +19,7 @@ from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.sizes import Renaming, Symbols
 from p2o_ext.builder.value import Value
+from p2o_ext.errors import ExportError, InternalError
 from p2o_ext.legalize.legalizer import Legalizer
 from p2o_ext.program import Constant, InferredType, Op
 from p2o_ext.targets import Target
@@ -113,6 +114,10 @@ class OpTyper:
             return OpTypes(types, depends_on_data)
         except (Unsupported, _TooCostly):
             return None
+        except (ExportError, OSError, MemoryError):
+            raise
+        except Exception as error:
+            raise InternalError.of(error, f" at {op.label}") from error
         finally:
             g.rewind(mark)
 
