@@ -23,8 +23,8 @@ class OpInfo:
 
     op: str
     count: int
-    source: str  # "user", "table" or "host".
-    rung: int | None  # The opset of the rule that was used. The host has no rungs.
+    source: str  # "user", "table", or "host" for paddle2onnx.
+    rung: int | None  # The opset of the rule that was used. paddle2onnx has none.
 
 
 @dataclass(frozen=True)

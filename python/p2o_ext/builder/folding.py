@@ -99,8 +99,11 @@ def _evaluate(
             results = [_divide_integers(*feed.values())]
         else:
             # Given a bare node, the evaluator would ignore the opset.
-            ends = ([onnx.ValueInfoProto(name=n) for n in names] for names in (feed, proto.output))
-            graph = onnx.GraphProto(node=[proto], input=next(ends), output=next(ends))
+            names = {"input": feed, "output": proto.output}
+            infos = {
+                key: [onnx.ValueInfoProto(name=n) for n in each] for key, each in names.items()
+            }
+            graph = onnx.GraphProto(node=[proto], input=infos["input"], output=infos["output"])
             results = ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, feed)
     arrays = [np.asarray(result) for result in results]
     for array, output in zip(arrays, outputs, strict=True):

@@ -1,4 +1,4 @@
-"""The ops on lists and tensor arrays, which the walk converts itself."""
+"""The ops on lists and tensor arrays, which have no mappers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a Paddle value stands for during the walk."""
+"""What a Paddle value stands for once it is lowered."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,14 @@ _STANDARD_DOMAINS = ("", "ai.onnx")
 
 class BrokenRule(Exception):
     """A rule failed in a way that no lower rung should hide."""
+
+
+def _operators(op_type: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """For the value on the left, and on the right."""
+    return (
+        lambda self, other: self._builder.op(op_type, self, other),
+        lambda self, other: self._builder.op(op_type, other, self),
+    )
 
 
 class RuleValue:
@@ -52,29 +60,10 @@ class RuleValue:
 
     __array_ufunc__ = None  # So that `array * value` comes here instead of looping.
 
-    def __add__(self, other: Any) -> Any:
-        return self._builder.op("Add", self, other)
-
-    def __radd__(self, other: Any) -> Any:
-        return self._builder.op("Add", other, self)
-
-    def __sub__(self, other: Any) -> Any:
-        return self._builder.op("Sub", self, other)
-
-    def __rsub__(self, other: Any) -> Any:
-        return self._builder.op("Sub", other, self)
-
-    def __mul__(self, other: Any) -> Any:
-        return self._builder.op("Mul", self, other)
-
-    def __rmul__(self, other: Any) -> Any:
-        return self._builder.op("Mul", other, self)
-
-    def __truediv__(self, other: Any) -> Any:
-        return self._builder.op("Div", self, other)
-
-    def __rtruediv__(self, other: Any) -> Any:
-        return self._builder.op("Div", other, self)
+    __add__, __radd__ = _operators("Add")
+    __sub__, __rsub__ = _operators("Sub")
+    __mul__, __rmul__ = _operators("Mul")
+    __truediv__, __rtruediv__ = _operators("Div")
 
 
 class RuleBuilder:

@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# From Linux on x86-64, build the mappers for other platforms, with warnings as errors:
+#   tools/check_platforms.sh [--run] [windows] [arm]
+# With --run, each also gets its own Python and wheels, and exports models under Wine or QEMU.
+# Needs uv, micromamba and pybind11, and Debian's g++-mingw-w64-x86-64-posix and
+# g++-aarch64-linux-gnu. --run also needs wine and qemu-user.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=${PLATFORMS_FOLDER:-$(mktemp -d)}
+[[ -v PLATFORMS_FOLDER ]] || trap 'rm -rf "$work"' EXIT
+export ORT_DISABLE_TELEMETRY=1
+run=false
+[[ ${1-} == --run ]] && run=true && shift
+(($#)) || set -- windows arm
+
+# compile COMPILER PYTHON_HEADERS [FLAG ...] leaves the objects in $out/objects.
+compile() {
+    local flags=(-std=c++17 -O0 -Wall -Wextra -Werror -I "$out/objects" -I "$PWD/mappers"
+        -isystem "$2" -isystem "$(python -c 'import pybind11; print(pybind11.get_include())')" "${@:3}")
+    mkdir -p "$out/objects"
+    echo '#include "core/mapper.h"' >"$out/objects/common.h"
+    "$1" "${flags[@]}" -x c++-header "$out/objects/common.h"
+    for family in "$PWD"/mappers/*/; do
+        mkdir -p "$out/objects/$(basename "$family")"
+        (cd "$_" && ls "$family"*.cc | xargs -P "$(nproc)" -n 1 "$1" "${flags[@]}" -include common.h -c)
+    done
+}
+
+get_python() {
+    [[ -d $out/python ]] ||
+        micromamba create --quiet --yes --prefix "$out/python" --platform "$1" --channel conda-forge \
+            "${@:2}" python=3.11
+}
+
+# install WHEEL_PLATFORM MODULE [REQUIREMENT ...] puts the package and its dependencies in $out/site.
+install() {
+    uv pip install --quiet --target "$out/site" --python-platform "$1" --python-version 3.11 \
+        --only-binary :all: --requirements pyproject.toml "${@:3}"
+    cp -r python/p2o_ext "$out/site"
+    cp "$2" "$out/site/p2o_ext"
+}
+
+windows() {
+    local compiler=x86_64-w64-mingw32-g++-posix
+    if $run; then get_python win-64; else get_python win-64 --no-deps; fi
+    compile $compiler "$out/python/include" -Wa,-mbig-obj
+    $compiler -shared -static -s "$out"/objects/*/*.o "$out/python/python311.dll" -o "$out/_core.pyd"
+    $run || return 0
+    install x86_64-pc-windows-msvc "$out/_core.pyd" 'numpy<2' # Wine 8 lacks a function of NumPy 2's.
+    WINEPREFIX=$out/wine WINEDEBUG=-all PYTHONPATH=$out/site \
+        wine "$out/python/python.exe" .github/check_wheel.py tests/data </dev/null | cat
+}
+
+arm() {
+    local compiler=aarch64-linux-gnu-g++
+    if $run; then get_python linux-aarch64; else get_python linux-aarch64 --no-deps; fi
+    compile $compiler "$out/python/include/python3.11" -fPIC -fvisibility=hidden
+    $compiler -shared -s "$out"/objects/*/*.o -o "$out/_core.so"
+    $run || return 0
+    install aarch64-manylinux_2_28 "$out/_core.so"
+    PYTHONPATH=$out/site qemu-aarch64 -L /usr/aarch64-linux-gnu "$out/python/bin/python3.11" \
+        .github/check_wheel.py tests/data
+}
+
+for platform in "$@"; do
+    out=$work/$platform
+    "$platform"
+    echo "$platform: passed"
+done
