@@ -82,10 +82,14 @@ Value GreaterOrEqual(const Value& a, const Operand& b) {
 }
 
 Value Equal(const Value& a, const Operand& b) {
-  if (!IsFloat(a.dtype()) || a.graph().opset() >= 11) return Binary("Equal", a, b);
-  const auto is_number = [](const Value& x) { return Or(Greater(x, 0), Less(x, 1)); };
+  Graph& g = a.graph();
   const Value other = b.Like(a);
-  return And(Not(Or(Less(a, other), Greater(a, other))), And(is_number(a), is_number(other)));
+  if (g.Has("Equal", a.dtype())) return Binary("Equal", a, other);
+  if (a.dtype() == DType::kBool) return Not(Binary("Xor", a, other));
+  if (g.Has("GreaterOrEqual")) return And(GreaterOrEqual(a, other), GreaterOrEqual(other, a));
+  const Value is_between = Not(Or(Less(a, other), Greater(a, other)));
+  const auto is_number = [](const Value& x) { return Or(Greater(x, 0), Less(x, 1)); };
+  return IsFloat(a.dtype()) ? And(is_between, And(is_number(a), is_number(other))) : is_between;
 }
 
 Value And(const Value& a, const Value& b) { return Binary("And", a, b); }
@@ -118,6 +122,14 @@ Value Cast(const Value& x, DType dtype) {
 }
 
 Value Abs(const Value& x) { return Unary("Abs", x); }
+
+Value Sign(const Value& x) {
+  if (x.graph().Has("Sign", x.dtype())) return Unary("Sign", x);
+  const DType dtype = x.dtype();
+  if (!IsFloat(dtype)) return Clamp(x, dtype == DType::kUInt8 ? 0 : -1, 1);
+  return Where(Greater(Abs(x), 0), Cast(Greater(x, 0), dtype) * 2 - 1, x);
+}
+
 Value Relu(const Value& x) { return IsFloat(x.dtype()) ? Unary("Relu", x) : Maximum(x, 0); }
 Value Floor(const Value& x) { return Unary("Floor", x); }
 Value Ceil(const Value& x) { return Unary("Ceil", x); }

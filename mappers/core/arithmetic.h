@@ -45,6 +45,7 @@ Value Where(const Value& condition, const Value& then, const Operand& otherwise)
 
 Value Cast(const Value& x, DType dtype);
 Value Abs(const Value& x);
+Value Sign(const Value& x);  // NaN stays NaN.
 Value Relu(const Value& x);
 Value Floor(const Value& x);
 Value Ceil(const Value& x);

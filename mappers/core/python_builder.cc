@@ -59,9 +59,11 @@ void BindBuilder(py::module_& module) {
   Bind(type, "div", Binary(operator/));
   Bind(type, "less", Less);
   Bind(type, "greater", Greater);
+  Bind(type, "greater_or_equal", GreaterOrEqual);
   Bind(type, "equal", Equal);
   Bind(type, "where", Where);
   Bind(type, "cast", Cast);
+  Bind(type, "sign", Sign);
   Bind(type, "round", RoundHalfToEven);
   Bind(type, "minimum", Minimum);
   Bind(type, "maximum", Maximum);

@@ -61,11 +61,7 @@ P2O_FROM_OPSET_9(Acosh, "Acosh", OfX({"acosh"}, "not float64"));
 P2O_FROM_OPSET_9(Atanh, "Atanh", OfX({"atanh"}, "not float64"));
 P2O_FROM_OPSET_9(Erf, "Erf", OfX({"erf"}, "not float64"));
 
-P2O_FORMULA(Sign, Unary, OfX({"sign"})) {
-  if (g.Has("Sign")) return g.Op("Sign", {x_});
-  const Value x = AsNumber(x_);
-  return Cast(Where(Greater(Abs(x), 0), Cast(Greater(x, 0), x.dtype()) * 2 - 1, x), x_.dtype());
-}
+P2O_FORMULA(Signum, Unary, OfX({"sign"})) { return Cast(Sign(AsNumber(x_)), x_.dtype()); }
 
 P2O_FORMULA(ToWhole, Unary, OfX({"floor", "ceil", "trunc"})) {
   if (!IsFloat(x_.dtype())) return x_;

@@ -152,7 +152,7 @@ P2O_FORMULA(PRelu, Activation, Signature({"prelu"}, {"x", "alpha"}, {"out"})) {
     Require(mode == "all" || mode == "element", "its mode is not known");
     slope = Reshape(slope, mode == "all" ? Dims(x_.rank() > 0, 1) : Part(x_.dims(), 1));
   }
-  return HasKernel("PRelu") ? g.Op("PRelu", {x_, slope}) : Where(Greater(x_, 0), x_, x_ * slope);
+  return g.Op("PRelu", {x_, slope});
 }
 
 P2O_ACTIVATION(Maxout, "maxout") {

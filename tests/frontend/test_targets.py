@@ -1,4 +1,3 @@
-import onnx
 import onnxruntime
 import paddle
 import paddle.nn.functional as F
@@ -6,15 +5,10 @@ import pytest
 
 import p2o_ext
 from onnxbase import DATA, assert_matches_saved_results, normal, onnx_ops, uniform
-from p2o_ext.builder.forms import FORMS
+from p2o_ext.builder.forms import HAS_FORM
 from p2o_ext.targets import resolve_target
-from p2o_ext.targets.profile import find_profile, releases_of, runtimes
-from p2o_ext.targets.quirks import QUIRKS
-
-KEYS = set(
-    """afresh quirks gains has lacks lacks_from mends never no_inputs no_kernel on_device on_host
-    only opsets since slow tuning""".split()
-)
+from p2o_ext.targets.forms import FORMS
+from p2o_ext.targets.profile import check_releases, find_profile, runtimes
 
 
 @pytest.mark.parametrize(
@@ -51,24 +45,29 @@ def test_versions_compare_as_numbers_and_inherit():
     assert "Unique" in find_profile("tensorrt").lacks
 
 
-def test_the_profiles_name_only_real_ops_in_rising_versions():
-    for runtime in runtimes():
-        releases = releases_of(runtime)
-        versions = [tuple(map(int, release["since"].split("."))) for release in releases]
-        assert versions == sorted(set(versions))
-        lacking = set()
-        for release in releases:
-            assert set(release) <= KEYS
-            assert set(release.get("gains", "").split()) <= lacking
-            profile = find_profile(f"{runtime}-{release['since']}")
-            lacking = profile.lacks
-            listed = release.get("lacks", release.get("has", "")).split()
-            assert all(map(onnx.defs.has, {*listed, *profile.slow, *profile.only}))
-            assert all(
-                map(onnx.defs.has, {*profile.never, *dict(list(profile.kernel_from))} - {"any"})
-            )
-            assert {form for forms in profile.never.values() for form in forms} <= set(FORMS)
-            assert {quirk.partition(":")[0] for quirk in profile.quirks} <= set(QUIRKS)
+def test_every_profile_loads_and_every_form_is_recognised():
+    assert all(find_profile(runtime).opsets for runtime in runtimes())
+    assert HAS_FORM.keys() == FORMS.keys()
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"since": "0.9"}, "rising order"),
+        ({"lack": "Abs"}, "key: 'lack'"),
+        ({"lacks": "Abs Gridsample"}, "op: 'Gridsample'"),
+        ({"no_kernel": {"int32": "Padd<12"}}, "op: 'Padd'"),
+        ({"no_kernel": {"int33": "Pad"}}, "dtype: 'int33'"),
+        ({"quirks": "far_grid:Grid"}, "op: 'Grid'"),
+        ({"quirks": "far_grids"}, "quirk: 'far_grids'"),
+        ({"never": {"Conv": "dilation"}}, "form: 'dilation'"),
+        ({"tuning": "tpu"}, "tuning: 'tpu'"),
+        ({"gains": "Neg"}, "take off: 'Neg'"),
+    ],
+)
+def test_the_loader_refuses_a_mistake_in_a_profile(entries, message):
+    with pytest.raises(ValueError, match=message):
+        check_releases("acme", [{"since": "1", "lacks": "Abs"}, {"since": "2", **entries}])
 
 
 def test_the_installed_onnxruntime_has_what_its_profile_says():

@@ -11,6 +11,7 @@ import pytest
 
 import p2o_ext
 from detection_data import pooling_feed
+from runtimes.save_cases import save_cases
 
 PACKAGES = {
     "mnn": "MNN",
@@ -18,7 +19,7 @@ PACKAGES = {
     "openvino": "openvino",
     "tensorrt_rtx": "tensorrt_rtx_bindings",
 }
-#: Each meets a fault of at least one of them.
+#: Each meets a quirk of at least one of them.
 SAMPLE = """argmax-axes* argsort-* batch_norm-b* bilinear_interp-centres cast-* cumprod-*
 conv2d_transpose-attr* gather_nd-* index_add-* pad3d-* put_along_axis-* round-* topk-* tril-*
 """.split()
@@ -29,13 +30,20 @@ def check_profile(*words):
     return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
 
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cases")
+    save_cases(folder, SAMPLE)
+    return folder
+
+
 @pytest.mark.parametrize("target", PACKAGES)
-def test_the_sample_is_right_or_refused(tmp_path, target):
+def test_the_sample_is_right_or_refused(cases, target):
     if not importlib.util.find_spec(PACKAGES[target]):
         pytest.skip(f"{PACKAGES[target]} is not installed")
     fixed = ["--fix-shapes"] * (target == "tensorrt_rtx")
 
-    done = check_profile(target, "--cache", tmp_path, *fixed, "--only", *SAMPLE)
+    done = check_profile(target, cases, *fixed)
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert int(done.stdout.partition(" right")[0].rpartition(" ")[2]) >= 25

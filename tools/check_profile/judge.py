@@ -3,14 +3,16 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import MutableMapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx_ir as ir
 
 import p2o_ext
 from p2o_ext.errors import InternalError
+from p2o_ext.targets import resolve_target
 from p2o_ext.targets.profile import find_profile
 
 from .runtime import RuntimeProcess
@@ -26,13 +28,13 @@ class Judge:
     target: str
     opset: int
     runtime: RuntimeProcess
-    #: A digest of a file and its inputs -> the verdict, so that only changed files run again.
-    known: MutableMapping[str, list[str]]
+    #: It has a folder of results for each digest of a graph and its inputs.
+    cache: Path
     fix_shapes: bool
     keep: Path | None
 
     def __call__(self, case: Path) -> list[str]:
-        """The verdict, in capitals if it is a fault of the profile, and its cause."""
+        """The verdict, in capitals if it is a bug of the profile, and its cause."""
         feeds, shapes = sorted(case.absolute().glob("inputs*.npz")), None
         if self.fix_shapes or "fixed_inputs" in find_profile(self.target).quirks:
             feeds = feeds[:1]
@@ -45,41 +47,63 @@ class Judge:
                 return ["BUG", str(error)]
             except p2o_ext.ExportError as error:
                 return ["refused", str(error).partition("\n")[2] or str(error)]
-            digest = hashlib.sha256(b"".join(f.read_bytes() for f in (made.path, *feeds)))
-            digest.update(repr(made.warnings).encode())
-            if (key := digest.hexdigest()) not in self.known:
-                self.known[key] = self._run(made, feeds)
             if self.keep:
                 shutil.copytree(folder, self.keep / case.name, dirs_exist_ok=True)
-        return self.known[key]
-
-    def _run(self, made: p2o_ext.Export, feeds: list[Path]) -> list[str]:
-        inputs, outputs = ([end.name for end in ends] for ends in (made.inputs, made.outputs))
-        job = {"model": str(made.path), "inputs": inputs, "outputs": outputs}
-        if failure := self.runtime.run(job | {"feeds": list(map(str, feeds))}):
-            arrays = [array for feed in feeds for array in np.load(feed).values() if not array.size]
-            return [
-                "warned" if arrays and _is_excused(made.warnings, arrays) else "UNUSABLE",
-                failure,
-            ]
-        verdict = ["right", ""]
+            graph = ir.load(made.path).graph
+            results = self._run(made, feeds)
+        if failure := (results / "failure.txt").read_text():
+            is_empty = any(x.size == 0 for feed in feeds for x in np.load(feed).values())
+            is_allowed = is_empty and self._meets("fails_if_empty", graph)
+            return ["allowed" if is_allowed else "UNUSABLE", failure]
+        verdict, outputs = ["right", ""], [output.name for output in made.outputs]
         for number, feed in enumerate(feeds):
-            expected = list(
-                np.load(feed.with_name(feed.name.replace("inputs", "expected"))).values()
-            )
-            got = dict(
-                zip(outputs, np.load(made.path.with_name(f"got{number}.npz")).values(), strict=True)
-            )
+            expected = np.load(feed.with_name(feed.name.replace("inputs", "expected"))).values()
+            got = dict(zip(outputs, np.load(results / f"got{number}.npz").values(), strict=True))
             for position, theirs in enumerate(expected):
                 ours = got[outputs[position]]
                 if (count := got.get(f"{outputs[position]}_count")) is not None:
                     ours = ours[: int(count.item())]
                 if not (gap := self._difference(theirs, ours)):
                     continue
-                verdict = ["warned", f"output {position} of run {number} {gap}"]
-                if not _is_excused(made.warnings, [*np.load(feed).values(), theirs]):
+                verdict = ["allowed", f"output {position} of run {number} {gap}"]
+                if not self._may_differ(graph, list(np.load(feed).values()), theirs):
                     return ["WRONG", verdict[1]]
         return verdict
+
+    def _meets(self, quirk: str, graph: ir.Graph) -> bool:
+        target = resolve_target(self.target, self.opset, ())
+        return any(target.has_quirk(quirk, node.op_type) for node in graph.all_nodes())
+
+    def _may_differ(self, graph: ir.Graph, inputs: list[np.ndarray], expected: np.ndarray) -> bool:
+        """Whether this run has numbers for which the profile allows a difference."""
+        arrays = [*inputs, expected]
+        if self._meets("loses_nan", graph) and any(np.isnan(x).any() for x in arrays):
+            return True
+        if self._meets("half_precision", graph):
+            floats = [x for x in arrays if x.dtype.kind == "f"]
+            if any((abs(x[np.isfinite(x)]) > _LARGEST_HALF).any() for x in floats):
+                return True
+        if not self._meets("narrow_numbers", graph):
+            return False
+        most = 2**24 if self._meets("integers_as_floats", graph) else 2**31
+        if any(x.dtype.kind == "i" and (abs(x.astype("f8")) > most).any() for x in arrays):
+            return True
+        is_decision = expected.dtype.kind != "f" or not np.isfinite(expected).all()
+        return is_decision and any(x.dtype == np.float64 for x in inputs)
+
+    def _run(self, made: p2o_ext.Export, feeds: list[Path]) -> Path:
+        graph = onnx.load(made.path).graph.SerializeToString()
+        digest = hashlib.sha256(b"%d" % self.opset + graph + b"".join(map(Path.read_bytes, feeds)))
+        results = self.cache / digest.hexdigest()
+        if not (results / "failure.txt").exists():
+            inputs, outputs = ([x.name for x in tensors] for tensors in (made.inputs, made.outputs))
+            job = {"model": str(made.path), "inputs": inputs, "outputs": outputs}
+            failure = self.runtime.run(job | {"feeds": list(map(str, feeds))})
+            results.mkdir(parents=True, exist_ok=True)
+            for file in made.path.parent.glob("got*.npz"):
+                shutil.copy(file, results)
+            (results / "failure.txt").write_text(failure or "")
+        return results
 
     def _difference(self, expected: np.ndarray, got: np.ndarray) -> str:
         """Dtypes and axes of size 1 are not compared: runtimes narrow the one and add the other."""
@@ -100,16 +124,7 @@ class Judge:
         return f"({expected.dtype}) has {got[~close][:4]}, not {expected[~close][:4]}"
 
 
-def _is_excused(warnings: tuple[str, ...], arrays: list[np.ndarray]) -> bool:
-    """Whether the export warned of the kind of numbers that this run has."""
-    text = " ".join(warnings)
-    if "NaN" in text and any(not np.isfinite(array).all() for array in arrays):
-        return True
-    if "in float16" in text and any((abs(x.astype("f8")) > _LARGEST_HALF).any() for x in arrays):
-        return True
-    if "remainder" in text or ("is empty" in text and any(x.size == 0 for x in arrays)):
-        return True
-    is_wide = (
-        x.dtype == np.float64 or (x.dtype.kind == "i" and (abs(x) > 2**24).any()) for x in arrays
-    )
-    return "32 bits" in text and any(is_wide)
+def ops_of(case: Path) -> list[str]:
+    """The Paddle ops that a case is about. A folder from elsewhere is named after its op."""
+    listed = case / "ops.txt"
+    return listed.read_text().split() if listed.exists() else [case.name.partition(".")[0]]

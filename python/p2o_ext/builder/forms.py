@@ -1,21 +1,16 @@
-"""The forms of an op that a profile can rule out."""
+"""Recognise the forms of an op that a profile can rule out."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 from onnx_ir import DataType
 
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Value, is_zeros
+from p2o_ext.targets.forms import FORMS
 from p2o_ext.targets.profile import Allowed
-
-
-class Form(NamedTuple):
-    description: str
-    holds: Callable[[NodeSpec], object]
 
 
 def _tensors(node: NodeSpec) -> Iterator[Value]:
@@ -108,73 +103,52 @@ def _may_have_whole_exponent(node: NodeSpec) -> bool:
     return exponent is None or bool(((exponent % 1 == 0) & (exponent != 2)).any())
 
 
-_MORE_INDICES = "more indices than its input has entries"
-#: By the names that a profile's `never.<Op>` lists.
-FORMS = {
-    "unknown_sizes": Form(
-        "unknown sizes", lambda n: any(fixed(x.dims) is None for x in _tensors(n))
+#: By the names of targets/forms.py.
+HAS_FORM: dict[str, Callable[[NodeSpec], object]] = {
+    "unknown_sizes": lambda n: any(fixed(x.dims) is None for x in _tensors(n)),
+    "unknown_rank": lambda n: any(x.dims is None for x in _tensors(n)),
+    "subgraph": lambda n: n.is_in_subgraph,
+    "empty": lambda n: any(0 in (x.dims or ()) for x in _variables(n)),
+    "scalar": _has_scalar_data,
+    "constant": lambda n: n[0].is_constant,
+    "model_input": lambda n: n[0].producer() is None,
+    "blend_from_origin": _blends_from_origin,
+    "all_of_axis": lambda n: n[0].dims == n.outputs[0].dims,
+    "vector": lambda n: n[0].rank == 1 and any(x and not x.is_constant for x in n.inputs),
+    "past_last_axis": lambda n: n.attributes.get("axis", 1) >= n[0].rank,
+    "volume_axes": lambda n: n[0].rank > 4 and len(n.integers("axes", 1) or ()) != 1,
+    "mirrored": _mirrors_beyond_image,
+    "leading_axes": _reduces_leading_axes,
+    "dilated": lambda n: max(n.attributes.get("dilations", [1])) > 1,
+    "unknown_volume": lambda n: n[0].rank == 5 and fixed((n[0].dims or ())[2:]) is None,
+    "unknown_filter": lambda n: fixed(n[1].dims) is None,
+    "unknown_state": lambda n: any(
+        x and fixed(x.dims) is None and not is_zeros(x) for x in n.inputs[5:]
     ),
-    "unknown_rank": Form("an unknown rank", lambda n: any(x.dims is None for x in _tensors(n))),
-    "subgraph": Form("its place inside an If or a Loop", lambda n: n.is_in_subgraph),
-    "empty": Form("an empty tensor", lambda n: any(0 in (x.dims or ()) for x in _variables(n))),
-    "scalar": Form("a 0-D tensor", _has_scalar_data),
-    "constant": Form("a constant input", lambda n: n[0].is_constant),
-    "model_input": Form("an input of the model", lambda n: n[0].producer() is None),
-    "blend_from_origin": Form("align_mode=1", _blends_from_origin),
-    "all_of_axis": Form("k as large as its axis", lambda n: n[0].dims == n.outputs[0].dims),
-    "vector": Form(
-        "a 1-D tensor", lambda n: n[0].rank == 1 and any(x and not x.is_constant for x in n.inputs)
+    "constant_flags": lambda n: any(
+        x and x.is_constant and x.dtype == DataType.BOOL for x in n.inputs
     ),
-    "past_last_axis": Form(
-        "an axis past the last", lambda n: n.attributes.get("axis", 1) >= n[0].rank
-    ),
-    "volume_axes": Form(
-        "several of five axes", lambda n: n[0].rank > 4 and len(n.integers("axes", 1) or ()) != 1
-    ),
-    "mirrored": Form("reflection or replication outside an image's sides", _mirrors_beyond_image),
-    "leading_axes": Form("other axes than the last ones", _reduces_leading_axes),
-    "dilated": Form("dilation", lambda n: max(n.attributes.get("dilations", [1])) > 1),
-    "unknown_volume": Form(
-        "unknown sizes in 3-D", lambda n: n[0].rank == 5 and fixed((n[0].dims or ())[2:]) is None
-    ),
-    "unknown_filter": Form("a filter of unknown size", lambda n: fixed(n[1].dims) is None),
-    "unknown_state": Form(
-        "a first state of unknown size",
-        lambda n: any(x and fixed(x.dims) is None and not is_zeros(x) for x in n.inputs[5:]),
-    ),
-    "constant_flags": Form(
-        "constant bools",
-        lambda n: any(x and x.is_constant and x.dtype == DataType.BOOL for x in n.inputs),
-    ),
-    "five_axes": Form("five axes or more", _has_five_axes),
-    "final_state": Form("its last state as a result", lambda n: len(n.outputs) > 1),
-    "padded_batch": Form("padding of the first axis", _pads_first_axis),
-    "strided": Form("a step", lambda n: set(_steps(n)) != {1}),
-    "whole_exponent": Form("an exponent that may be a whole number", _may_have_whole_exponent),
-    "one_operand": Form("one operand", lambda n: len(n.inputs) == 1),
-    "several_axes": Form("several axes", lambda n: len(n.integers("axes", 1) or ()) > 1),
-    "uneven_pads": Form("uneven padding", _has_uneven_pads),
-    "counted_pads": Form(
-        "padding that counts", lambda n: any(_pads(n)) and n.attributes.get("count_include_pad")
-    ),
-    "padded_volume": Form("padding in 3-D", lambda n: n[0].rank == 5 and any(_pads(n))),
-    "irregular_volume": Form(
-        "groups, dilation or uneven padding in 3-D", lambda n: not _is_plain_volume(n)
-    ),
-    "other_sizes": Form("indices of another shape than its input", _other_sizes_differ),
-    "more_indices": Form(_MORE_INDICES, lambda n: _has_more_indices(n, if_unknown=True)),
-    "surely_more_indices": Form(_MORE_INDICES, lambda n: _has_more_indices(n, if_unknown=False)),
-    "backward": Form("a negative step", lambda n: min(_steps(n)) < 0),
-    "fractional_scales": Form("a fractional scale", _scales_unevenly),
-    "lengths": Form("sequence lengths", lambda n: n.optional(4)),
-    "lengths_of_unknown_steps": Form(
-        "sequence lengths and unknown sizes", lambda n: n.optional(4) and not fixed(n[0].dims)
-    ),
-    "steps_as_batch": Form(
-        "steps of unknown number on an input's first axis", _steps_along_first_axis
-    ),
-    "activations": Form("an activation other than tanh", lambda n: "activations" in n.attributes),
-    "inner_axis": Form("more axes than the last", lambda n: n.axis(-1) != n[0].rank - 1),
+    "five_axes": _has_five_axes,
+    "final_state": lambda n: len(n.outputs) > 1,
+    "padded_batch": _pads_first_axis,
+    "strided": lambda n: set(_steps(n)) != {1},
+    "whole_exponent": _may_have_whole_exponent,
+    "one_operand": lambda n: len(n.inputs) == 1,
+    "several_axes": lambda n: len(n.integers("axes", 1) or ()) > 1,
+    "uneven_pads": _has_uneven_pads,
+    "counted_pads": lambda n: any(_pads(n)) and n.attributes.get("count_include_pad"),
+    "padded_volume": lambda n: n[0].rank == 5 and any(_pads(n)),
+    "irregular_volume": lambda n: not _is_plain_volume(n),
+    "other_sizes": _other_sizes_differ,
+    "more_indices": lambda n: _has_more_indices(n, if_unknown=True),
+    "surely_more_indices": lambda n: _has_more_indices(n, if_unknown=False),
+    "backward": lambda n: min(_steps(n)) < 0,
+    "fractional_scales": _scales_unevenly,
+    "lengths": lambda n: n.optional(4),
+    "lengths_of_unknown_steps": lambda n: n.optional(4) and not fixed(n[0].dims),
+    "steps_as_batch": _steps_along_first_axis,
+    "activations": lambda n: "activations" in n.attributes,
+    "inner_axis": lambda n: n.axis(-1) != n[0].rank - 1,
 }
 
 
@@ -196,4 +170,4 @@ def unsupported_form(node: NodeSpec, allowed: Allowed, never: Sequence[str]) -> 
         )
         if count > int(allowed["most_k"][0]):
             return f"k={count}"
-    return next((FORMS[name].description for name in never if FORMS[name].holds(node)), None)
+    return next((FORMS[name] for name in never if HAS_FORM[name](node)), None)

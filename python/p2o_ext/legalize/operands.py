@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from p2o_ext._core import Unsupported
 from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.value import Value
 
 
@@ -17,6 +18,11 @@ def known(numbers: Sequence[int] | None) -> Sequence[int]:
 
 def sizes_of(g: Emitter, x: Value) -> list[Value]:
     return [g.build.size(x, axis) for axis in range(x.rank)]
+
+
+def reduced_axes(node: NodeSpec) -> list[int]:
+    rank = node[0].rank
+    return [axis % rank for axis in node.integers("axes", 1) or range(rank)] if rank else []
 
 
 def from_front(g: Emitter, indices: Value, size: Value) -> Value:

@@ -107,7 +107,9 @@ class ControlFlow:
             go_on, following = self._trip(op, self._unflatten(op, carried))
             tensors = self._flatten(op, following)
             if is_rigid:
-                self._require_same_shapes(carried, tensors)
+                tensors = [
+                    self._of_same_shape(*pair) for pair in zip(carried, tensors, strict=True)
+                ]
             return [go_on, *tensors]
 
         if is_rigid and any(isinstance(var.type, ArrayType) for var in op.results):
@@ -116,15 +118,20 @@ class ControlFlow:
         results = subgraphs.emit_loop(self._emitter, None, condition, initial, body, varying)
         return self._unflatten(op, results)
 
-    def _require_same_shapes(self, before: Sequence[Value], after: Sequence[Value]) -> None:
-        for old, new in zip(before, after, strict=True):
-            if old.dims == new.dims:
-                continue
-            is_joined = (node := new.producer()) is not None and node.op_type == "Concat"
-            pairs = zip(old.dims or (), new.dims or (), strict=False)
-            if is_joined or new.padded or any(isinstance(a, int) and a != b for a, b in pairs):
-                raise Unsupported("its variables change shape, which this target's Loop forbids")
-            self._emitter.warn("its variables must keep their sizes from one trip to the next")
+    def _of_same_shape(self, old: Value, new: Value) -> Value:
+        """A variable's next value, which fails at run time if a size has changed after all."""
+        if old.dims == new.dims:
+            return new
+        is_joined = (node := new.producer()) is not None and node.op_type == "Concat"
+        pairs = zip(old.dims or (), new.dims or (), strict=False)
+        if is_joined or new.padded or any(isinstance(a, int) and a != b for a, b in pairs):
+            raise Unsupported("its variables change shape, which this target's Loop forbids")
+        g, b = self._emitter, self._emitter.build
+        if "varying_loop_shapes" not in g.target.profile.quirks:
+            return new
+        before, after = g.op("Shape", old), g.op("Shape", new)
+        checked = g.op("Reshape", new, b.add(after, g.op("Abs", b.sub(after, before))))
+        return b.reshape(checked, [b.size(old, axis) for axis in range(old.rank)])
 
     def _condition(self, lowered: LoweredValue) -> Value:
         build = self._emitter.build

@@ -49,7 +49,7 @@ def _say(text: str) -> None:
 
 def _in_onnxruntime(model: Path, inputs: list[str], outputs: list[str]) -> Run:
     adapter = runpy.run_path(str(Path(__file__).with_name("onnxruntime.py")))
-    run: Run = adapter["load"](model, inputs, outputs)
+    run: Run = adapter["load"](model, inputs, outputs, keep_qdq=True)
     return run
 
 

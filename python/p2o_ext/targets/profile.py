@@ -15,7 +15,7 @@ the next, and keeps what baseline.toml and the releases before it say, but for w
     only.<Op>          the forms of an op that it runs: the `rank` of the first input, the positions
                        of inputs that must be `constant`, the allowed values of attributes, and
                        TopK's `most_k`
-    never.<Op>         forms that it does not run, as builder/forms.py names them; `any` is all ops
+    never.<Op>         forms that it does not run, as forms.py names them; `any` is all ops
     on_device          the only op types that its accelerator runs; "Op<19" only below opset 19
     on_host.<dtype>    those of them that run on the CPU for that dtype
     no_inputs          dtypes that it takes no input of
@@ -27,7 +27,7 @@ from __future__ import annotations
 import functools
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -38,6 +38,8 @@ from onnx_ir import DataType
 
 from p2o_ext.errors import OptionError, quoted
 from p2o_ext.options import HIGHEST_OPSET, LOWEST_OPSET
+from p2o_ext.targets.forms import FORMS
+from p2o_ext.targets.quirks import QUIRKS
 from p2o_ext.targets.tunings import TUNINGS, Tuning
 
 #: A key of a release's `only.<Op>` -> what is allowed.
@@ -47,6 +49,9 @@ Version = tuple[int, ...]
 
 _NAME = re.compile(r"([a-z_]+)(?:-([0-9]{1,9}(?:\.[0-9]{1,9})*))?")
 _NEVER = 10**6
+_OP_LISTS = ("gains", "has", "lacks", "on_device", "slow")
+_BY_DTYPE = ("no_kernel", "on_host")
+_OTHER_KEYS = "afresh lacks_from mends never no_inputs only opsets quirks since tuning".split()
 
 
 @dataclass(frozen=True)
@@ -80,8 +85,47 @@ def _read(file: str) -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath(file).read_text(encoding="utf-8"))
 
 
-def releases_of(runtime: str) -> list[Release]:
-    return list(_read(f"profiles/{runtime}.toml")["release"])
+@functools.cache
+def releases_of(runtime: str) -> Sequence[Release]:
+    releases: Sequence[Release] = _read(f"profiles/{runtime}.toml")["release"]
+    check_releases(runtime, releases)
+    return releases
+
+
+def check_releases(runtime: str, releases: Sequence[Release]) -> None:
+    """A misspelt name would rule out nothing, and the files would be wrong in that runtime."""
+    versions = [_version(release["since"]) for release in releases]
+    if versions != sorted(set(versions)):
+        raise ValueError(f"The releases in the profile of {runtime} must be in rising order.")
+    earlier: set[str] = set()
+    for release in (_read("baseline.toml"), *releases):
+        for kind, name in _unknown_names(release, earlier):
+            since = release.get("since", "baseline")
+            raise ValueError(f"The profile of {runtime} {since} has an unknown {kind}: {name!r}.")
+        earlier.update(release.get("lacks", "").split(), release.get("quirks", "").split())
+
+
+def _unknown_names(release: Release, earlier: set[str]) -> Iterator[tuple[str, str]]:
+    def words(*keys: str) -> list[str]:
+        return [word for key in keys for word in release.get(key, "").split()]
+
+    def unknown(kind: str, names: Iterable[str], known: Container[str]) -> list[tuple[str, str]]:
+        return [(kind, name) for name in names if name not in known]
+
+    never, quirks = release.get("never", {}), [word.partition(":") for word in words("quirks")]
+    # The installed onnx does not know the ops of later opsets.
+    lost = [ops for at, ops in release.get("lacks_from", {}).items() if int(at) <= HIGHEST_OPSET]
+    typed = [ops for key in _BY_DTYPE for ops in release.get(key, {}).values()]
+    ops = [*_below(" ".join([*lost, *typed, *words(*_OP_LISTS)])), *release.get("only", ())]
+    ops += [*(never.keys() - {"any"}), *(op for _, _, op in quirks if op)]
+    dtypes = [*words("no_inputs"), *(name for key in _BY_DTYPE for name in release.get(key, ()))]
+    yield from unknown("key", release, (*_OP_LISTS, *_BY_DTYPE, *_OTHER_KEYS))
+    yield from (("op", op) for op in ops if not onnx.defs.has(op))
+    yield from unknown("quirk", (name for name, _, _ in quirks), QUIRKS)
+    yield from unknown("form", " ".join(never.values()).split(), FORMS)
+    yield from unknown("tuning", words("tuning"), TUNINGS)
+    yield from unknown("dtype", dtypes, np.sctypeDict)
+    yield from unknown("gap to take off", words("gains", "mends"), earlier)
 
 
 @functools.lru_cache(maxsize=64)

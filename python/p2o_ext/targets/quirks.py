@@ -3,7 +3,17 @@
 A profile lists those of its runtime, and a mapper asks `g.HasQuirk(name)`.
 """
 
+#: No graph avoids these, or only at a high price. The support table states them.
+ALLOWED_DIFFERENCES = {
+    "narrow_numbers": "It computes in 32 bits: float64 is rounded, and an int64 must fit int32.",
+    "half_precision": "It computes in float16, which has three digits and ends at 65,504.",
+    "inexact_winograd": "By default, its fast convolutions round to about three digits.",
+    "loses_nan": "NaN may not pass through the op.",
+    "fails_if_empty": "The op fails on a tensor that is empty at run time.",
+}
+
 QUIRKS = {
+    **ALLOWED_DIFFERENCES,
     "integer_reciprocal": "It rewrites (1 / b) * c as c / b, even for integers.",
     "far_grid": "GridSample reads pixels for huge, infinite and NaN coordinates.",
     "grid_edges": "GridSample reflects only once, and rounds halves up.",
@@ -42,15 +52,14 @@ QUIRKS = {
     "merged_norms": "It fuses the steps of a layer norm into a layer that cannot do them all.",
     "merged_pads": "It takes a Pad before a pool for the pool's own padding.",
     "index_matrix": "It cannot compile a Gather by constant indices of several axes.",
+    "bool_constants": "It reads no constant of bools.",
     "shared_constants": "Some ops change or rename a constant, which no other may then read.",
-    # No graph avoids these, or only at a high price, so runtime_warnings.py warns of them.
-    "narrow_numbers": "It computes in 32 bits, and takes some integers through float32.",
-    "half_precision": "It computes in float16.",
-    "inexact_winograd": "By default, its fast convolutions keep only three digits.",
-    "nan_blind": "The op does not treat NaN or infinities as IEEE 754 says.",
-    "empty_blind": "The op fails or errs on a tensor that is empty at run time.",
+    "stale_if_empty": "For an empty tensor, the op gives what its last run left behind.",
     "empty_reduction": "A reduction over an empty axis fails, or is empty itself.",
+    "rounded_integers": "The op takes int32 through float32, and so rounds past 2^24.",
     "rounded_remainder": "Mod of floats goes through a rounded quotient.",
+    "frozen_divisor": "It computes a divisor that follows from sizes once, for a batch of 1.",
+    "broadcast_as_integers": "Where it broadcasts, it compares the bits of floats as integers.",
     "fixed_inputs": "It needs inputs whose sizes are fixed.",
     "unstable_top_k": "TopK puts equal elements in any order.",
     "negative_indices": "It does not count a negative index from the back.",

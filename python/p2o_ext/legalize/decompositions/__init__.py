@@ -1,4 +1,7 @@
-"""Exact ways to compute an ONNX op, or one form of it, for a target that lacks it."""
+"""Exact ways to compute an ONNX op, or one form of it, for a target that lacks it.
+
+An op that old opsets lack too has its rule in the mappers' builder, and its entry only calls that.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,7 @@ def in_float32(g: Emitter, node: NodeSpec) -> list[Value] | None:
 
 
 DECOMPOSITIONS: dict[str, Decomposition] = {
-    "Abs": lambda g, n: g.build.maximum(n[0], g.build.mul(n[0], -1)),
+    "Abs": lambda g, n: g.build.maximum(n[0], g.op("Neg", n[0])),
     "And": lambda g, n: g.build.greater(arithmetic.count_of_true(g, n), 1.5),
     "ArgMax": indexing.position_in_row,
     "ArgMin": indexing.position_in_row,
@@ -45,7 +48,7 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "Ceil": lambda g, n: g.build.mul(g.op("Floor", g.build.mul(n[0], -1)), -1),
     "Conv": layers.pointwise_by_product,
     "ConvTranspose": layers.plain_deconvolution,
-    "Equal": arithmetic.equal,
+    "Equal": lambda g, n: g.build.equal(n[0], n[1]),
     "Expand": _to_fixed_shape(Builder.expand),
     "Cos": arithmetic.cosine,
     "Flatten": _to_fixed_shape(Builder.reshape),
@@ -53,10 +56,11 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "GatherElements": indexing.gather_elements,
     "GlobalAveragePool": layers.global_pool,
     "GlobalMaxPool": layers.global_pool,
-    "GreaterOrEqual": arithmetic.or_equal,
+    "GreaterOrEqual": lambda g, n: g.build.greater_or_equal(n[0], n[1]),
     "GRU": recurrent.without_lengths,
     "IsNaN": lambda g, n: g.op("Not", g.build.equal(n[0], n[0])),
-    "LessOrEqual": arithmetic.or_equal,
+    "Less": lambda g, n: g.build.less(n[0], n[1]),
+    "LessOrEqual": lambda g, n: g.build.greater_or_equal(n[1], n[0]),
     "LSTM": recurrent.without_lengths,
     "MatMul": arithmetic.integer_product,
     "MaxPool": layers.pool_of_padded,
@@ -75,7 +79,7 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "RNN": recurrent.without_lengths,
     "Round": lambda g, n: g.build.round(n[0]),
     "ScatterElements": indexing.scatter_into_longer,
-    "Sign": arithmetic.sign,
+    "Sign": lambda g, n: g.build.sign(n[0]),
     "Size": indexing.size,
     "Slice": indexing.slice_by_gather,
     "Split": indexing.split_by_slices,
@@ -83,6 +87,6 @@ DECOMPOSITIONS: dict[str, Decomposition] = {
     "Tile": indexing.tile_by_gather,
     "TopK": indexing.top_k_in_rounds,
     "Unsqueeze": indexing.unsqueeze,
-    "Where": indexing.where_by_numbers,
+    "Where": lambda g, n: g.build.where(n[0], n[1], n[2]),
     "Xor": lambda g, n: g.build.equal(arithmetic.count_of_true(g, n), 1),
 }

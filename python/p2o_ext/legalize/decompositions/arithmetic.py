@@ -23,22 +23,6 @@ def negation(g: Emitter, flags: Value) -> Value:
     return g.build.less(g.build.cast(flags, DataType.FLOAT), 0.5)
 
 
-def sign(g: Emitter, node: NodeSpec) -> Value:
-    b, x = g.build, node[0]
-    return b.sub(b.cast(b.greater(x, 0), x.dtype), b.cast(b.less(x, 0), x.dtype))
-
-
-def or_equal(g: Emitter, node: NodeSpec) -> Value:
-    strict = g.op(node.op_type.removesuffix("OrEqual"), node[0], node[1])
-    return g.op("Or", strict, g.op("Equal", node[0], node[1]))
-
-
-def equal(g: Emitter, node: NodeSpec) -> Value:
-    if node[0].dtype == DataType.BOOL:
-        return g.op("Not", g.op("Xor", node[0], node[1]))
-    return g.op("And", *(g.op(f"{side}OrEqual", node[0], node[1]) for side in ("Less", "Greater")))
-
-
 def cosine(g: Emitter, node: NodeSpec) -> Value:
     b = g.build
     sine = g.op("Sin", b.mul(node[0], 0.5))

@@ -60,20 +60,6 @@ def position_in_row(g: Emitter, node: NodeSpec) -> Value:
     return g.build.squeeze(position, [0])
 
 
-def where_by_numbers(g: Emitter, node: NodeSpec) -> Value:
-    """A constant condition as floats, for a runtime that reads no bool constant."""
-    if node[0].const_array is None:
-        raise Unsupported("its condition is computed")
-    numbers, flags = (
-        g.constant(node[0].const_array.astype(np.float32)),
-        Value(DataType.BOOL, node[0].dims),
-    )
-    g.add_node(
-        "Greater", [numbers, g.constant(np.zeros((1,) * numbers.rank, np.float32))], [], [flags]
-    )
-    return g.op("Where", flags, node[1], node[2])
-
-
 def _gather_at(g: Emitter, x: Value, coordinates: Sequence[Value]) -> Value:
     """x[coordinates], which broadcast and may count from the back."""
     b, sizes = g.build, sizes_of(g, x)

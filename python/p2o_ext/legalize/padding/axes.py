@@ -104,8 +104,8 @@ class Padding:
     def _as_open_size(self, length: Value) -> Value:
         """Through a kernel, after which the runtime takes it for a size to wait for."""
         self.g.warn(
-            "the size of its result has no bound, so it is not padded: it follows from the data, "
-            "and the runtime learns it while it runs"
+            "the size of its result has no bound, so it is not padded, and the runtime waits for "
+            "the GPU to learn it, which costs time"
         )
         as_float = self.b.cast(length, DataType.FLOAT)
         passed, _ = self.g.ops("TopK", [as_float, self.size(1)], {"axis": 0}, 2)

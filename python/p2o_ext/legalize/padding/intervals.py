@@ -14,6 +14,7 @@ from p2o_ext.builder.shape_arithmetic import holds_sizes
 from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import RELABELLING, Array, Value
 
+EXACT_IN_FLOAT32 = 2**24
 _DEEPEST = 100
 #: Their results hold only numbers of their first input.
 _PICKING = frozenset(
@@ -104,6 +105,10 @@ class Intervals:
             self._found[value] = found if holds_sizes(value) else found.overall()
         return self._found[value]
 
+    def magnitude(self, value: ir.Value | None) -> float:
+        low, high = self.of(value).overall()
+        return float(max(-low.item(), high.item(), 0))
+
     def _narrowed(self, value: Value, found: Interval) -> Interval:
         if not value.sizes:
             return found
@@ -139,6 +144,9 @@ class Intervals:
             return unknown
         if node.op_type in RELABELLING:
             return self.of(first, depth)
+        if node.op_type in ("ArgMax", "ArgMin", "TopK") and value is node.outputs[-1]:
+            shape = fixed(first.dims) if isinstance(first, Value) else None
+            return _between(0, max(shape, default=0)) if shape else unknown
         if node.op_type == "Concat":
             return self._joined(value, node, depth)
         if node.op_type in _PICKING:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.value import Value
-from p2o_ext.legalize.workarounds import arithmetic, indexing, layers, top_k
+from p2o_ext.legalize.workarounds import arithmetic, indexing, integers, layers, reductions, top_k
 
 #: Returns None for a node that the quirk does not touch.
 Workaround = Callable[[Emitter, NodeSpec], Sequence[Value] | None]
@@ -23,11 +23,19 @@ for _quirk, _op_types, _workaround in (
     ("negative_indices", _INDEXING, indexing.indices_from_front),
     ("far_slice_start", "Slice", indexing.starts_within),
     ("integers_as_floats", "Cast Div", arithmetic.truncated),
+    ("bool_constants", "Where", arithmetic.condition_from_numbers),
     ("column_vectors", _BROADCASTING, arithmetic.at_one_rank),
     ("float64_broadcast", _BROADCASTING, arithmetic.float64_at_one_shape),
     ("float64_fusions", "MatMul Sigmoid", arithmetic.float64_unfused),
     ("stale_broadcast", "MatMul", arithmetic.product_of_equal_batches),
-    ("lone_axis", "ReduceMean ReduceSum", arithmetic.reduction_of_two_axes),
+    ("lone_axis", "ReduceMean ReduceSum", reductions.of_two_axes),
+    ("empty_reduction", reductions.OP_TYPES, reductions.with_filled_result),
+    ("stale_if_empty", "ReduceMax ReduceMin", reductions.with_neutral_element),
+    ("stale_if_empty", "Unique", reductions.no_longer_than_input),
+    ("rounded_integers", integers.OP_TYPES, integers.exactly),
+    ("rounded_remainder", "Mod", arithmetic.exact_remainder),
+    ("frozen_divisor", "Div", arithmetic.product_with_reciprocal),
+    ("broadcast_as_integers", _ORDERING, arithmetic.floats_at_one_shape),
     ("log_of_zero", "Log", arithmetic.log_down_to_zero),
     ("log_of_zero", "Pow", arithmetic.power_down_to_zero),
     ("merged_norms", "Div", arithmetic.norm_unfused),

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from math import prod
 
 import numpy as np
 from onnx_ir import AttrInt64, DataType
 
-from p2o_ext._core import Unsupported
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
-from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Value
+
+#: Enough for quotients up to 2^40.
+_REMAINDER_ROUNDS = 4
 
 
 def negated_division(g: Emitter, node: NodeSpec) -> list[Value] | None:
@@ -34,15 +34,54 @@ def at_one_rank(g: Emitter, node: NodeSpec) -> Sequence[Value] | None:
     return [b.squeeze(g.emit(replace(node, inputs=raised))[0], range(wide - rank))]
 
 
-def float64_at_one_shape(g: Emitter, node: NodeSpec) -> Sequence[Value] | None:
-    operands = [x for x in node.inputs if x and x.rank]
-    if len({x.dims for x in operands}) < 2 or all(x.dtype != DataType.DOUBLE for x in operands):
+def _at_one_shape(g: Emitter, node: NodeSpec, operands: Sequence[Value]) -> Sequence[Value] | None:
+    if len({x.dims for x in operands}) < 2:
         return None
 
     def expanded(x: Value) -> Value:
         return reduce(lambda y, other: g.op("Expand", y, g.op("Shape", other)), operands, x)
 
-    return g.emit(replace(node, inputs=[expanded(x) if x and x.rank else x for x in node.inputs]))
+    return g.emit(
+        replace(node, inputs=[x and expanded(x) if x in operands else x for x in node.inputs])
+    )
+
+
+def float64_at_one_shape(g: Emitter, node: NodeSpec) -> Sequence[Value] | None:
+    operands = [x for x in node.inputs if x and x.rank]
+    is_float64 = any(x.dtype == DataType.DOUBLE for x in operands)
+    return _at_one_shape(g, node, operands) if is_float64 else None
+
+
+def floats_at_one_shape(g: Emitter, node: NodeSpec) -> Sequence[Value] | None:
+    floats = [x for x in node.inputs if x and x.dtype.is_floating_point()]
+    return _at_one_shape(g, node, [x for x in floats if x.dims is None or set(x.dims) - {1}])
+
+
+def product_with_reciprocal(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    divisor = node[1]
+    if divisor.varies or divisor.is_constant or not divisor.dtype.is_floating_point():
+        return None
+    return [g.build.mul(node[0], g.op("Reciprocal", divisor))]
+
+
+def exact_remainder(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    """Long division, 11 bits at a time. Products of 12-bit factors are exact in float32."""
+    b, x, y = g.build, node[0], node[1]
+    if not x.dtype.is_floating_point():
+        return None
+
+    def leading_bits(value: Value) -> Value:
+        return b.mul(b.sub(b.add(b.mul(value, 2.0**-12), value), value), 2.0**12)
+
+    wide = DataType.FLOAT if x.dtype.bitwidth < 32 else x.dtype
+    dividend, divisor = (g.op("Abs", b.cast(value, wide)) for value in (x, y))
+    rest, high = dividend, leading_bits(divisor)
+    for _ in range(_REMAINDER_ROUNDS):
+        digits = leading_bits(g.op("Floor", b.add(b.div(rest, divisor), 0.5)))
+        rest = b.sub(b.sub(rest, b.mul(digits, high)), b.mul(digits, b.sub(divisor, high)))
+    rest = b.cast(b.where(b.less(rest, 0), b.add(rest, divisor), rest), x.dtype)
+    signed = b.where(b.less(x, 0), g.op("Neg", rest), rest)
+    return [b.where(b.less(dividend, divisor), x, signed)]
 
 
 def product_of_equal_batches(g: Emitter, node: NodeSpec) -> list[Value] | None:
@@ -67,18 +106,6 @@ def float64_unfused(g: Emitter, node: NodeSpec) -> list[Value] | None:
     if node.op_type == "Sigmoid":
         return [g.op("Reciprocal", b.add(g.op("Exp", g.op("Neg", node[0])), 1))]
     return [g.op("MatMul", g.op("Neg", node[0]), g.op("Neg", node[1]))]
-
-
-def reduction_of_two_axes(g: Emitter, node: NodeSpec) -> list[Value] | None:
-    b, x, axes = g.build, node[0], node.optional(1) and node[1].elements()
-    if not axes or len(axes) != 1:
-        return None
-    sizes, shape = fixed(x.dims), fixed(node.outputs[0].dims)
-    if sizes is None or shape is None:
-        raise Unsupported("for this target, a sum or mean needs fixed sizes")
-    axis = axes[0] % x.rank
-    folded = b.reshape(x, [prod(sizes[:axis]), sizes[axis], 1, prod(sizes[axis + 1 :])])
-    return [b.reshape(b.reduce(node.op_type, folded, [1, 2], True), shape)]
 
 
 def log_down_to_zero(g: Emitter, node: NodeSpec) -> list[Value]:
@@ -153,8 +180,7 @@ def comparison_with_zero(g: Emitter, node: NodeSpec) -> list[Value] | None:
         return None
     x = node[0]
     number = x if x.dtype.is_floating_point() else g.build.cast(x, DataType.FLOAT)
-    # Adding 0 turns -0, which a runtime may tell from 0, into 0.
-    return [g.op("Not", g.build.equal(g.build.add(number, 0), 0))]
+    return [g.op("Not", g.build.equal(number, 0))]
 
 
 def false_for_nan(g: Emitter, node: NodeSpec) -> list[Value] | None:
@@ -165,3 +191,12 @@ def false_for_nan(g: Emitter, node: NodeSpec) -> list[Value] | None:
     for x in doubted:
         holds = g.op("And", holds, g.build.equal(x, x))
     return [holds]
+
+
+def condition_from_numbers(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    if (flags := node[0].const_array) is None:
+        return None
+    operands = flags.astype(np.float32), np.zeros((1,) * flags.ndim, np.float32)
+    computed = Value(DataType.BOOL, node[0].dims)
+    g.add_node("Greater", list(map(g.constant, operands)), [], [computed])
+    return g.emit(node.with_input(0, computed))

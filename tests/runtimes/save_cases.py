@@ -1,27 +1,28 @@
-"""The rows of tests/ops/ as folders: a saved model, its inputs, and Paddle's results."""
+"""Save the rows of tests/ops/ as cases for tools/check_profile: a model, inputs, Paddle's results.
 
-import importlib
+PYTHONPATH=tests python tests/runtimes/save_cases.py FOLDER [GLOB ...]
+"""
+
 import shutil
 import sys
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-TESTS = Path(__file__).parents[2] / "tests"
+from deformable_attention import call_custom_op
+from onnxbase import Case
+from ops.test_rows import ROWS
+from ops.vision_rows import FOR_RUNTIMES
+
 _INT32 = np.iinfo(np.int32)
 #: The rows' integers near 2^53 are brought down by this, since most runtimes have only int32.
 _MODULUS = 2**20
 
 
-def save_rows(root: Path, globs: list[str]) -> None:
+def save_cases(root: Path, globs: list[str]) -> None:
     """Those that are not there yet. Runtimes see no difference in a row of the legacy format."""
-    sys.path.insert(0, str(TESTS))
-    from deformable_attention import call_custom_op
-    from onnxbase import Case
-
-    for row in _rows():
+    for row in (*FOR_RUNTIMES, *ROWS):
         folder = root / row.id.replace("/", "_")
         is_wanted = any(map(folder.match, globs)) and not (row.refused or row.legacy)
         if not is_wanted or (folder / "ops.txt").exists():
@@ -45,14 +46,6 @@ def save_rows(root: Path, globs: list[str]) -> None:
         (folder / "ops.txt").write_text(" ".join(row.ops))
 
 
-def _rows() -> Iterator:
-    from ops import vision_rows
-
-    yield from vision_rows.FOR_RUNTIMES
-    for file in sorted((TESTS / "ops").glob("rows_*.py")):
-        yield from importlib.import_module(f"ops.{file.stem}").ROWS
-
-
 def _exceeds_int32(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.int64:
         return np.zeros(array.shape, bool)
@@ -65,7 +58,5 @@ def _narrowed(array: np.ndarray) -> np.ndarray:
     return np.where(_exceeds_int32(array), np.fmod(array, _MODULUS), array)
 
 
-def ops_of(case: Path) -> list[str]:
-    """The Paddle ops that a case is about. A folder from elsewhere is named after its op."""
-    listed = case / "ops.txt"
-    return listed.read_text().split() if listed.exists() else [case.name.partition(".")[0]]
+if __name__ == "__main__":
+    save_cases(Path(sys.argv[1]), sys.argv[2:] or ["*"])
