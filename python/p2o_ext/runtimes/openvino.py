@@ -13,12 +13,15 @@ from numpy.typing import NDArray
 Run = Callable[[dict[str, NDArray[Any]]], list[NDArray[Any]]]
 
 
-def load(model: Path, inputs: list[str], outputs: list[str]) -> Run:
+def load(model: Path, inputs: list[str], outputs: list[str], threads: int | None = None) -> Run:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # A stub takes its place.
     import openvino
 
     # Left alone, it computes in bfloat16 on CPUs that have it.
-    compiled = openvino.Core().compile_model(str(model), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    settings: dict[str, str | int] = {"INFERENCE_PRECISION_HINT": "f32"}
+    if threads:
+        settings["INFERENCE_NUM_THREADS"] = threads
+    compiled = openvino.Core().compile_model(str(model), "CPU", settings)
     kept = {name for port in compiled.inputs for name in port.get_names()}
     named = {name for port in compiled.outputs for name in port.get_names()}
 
