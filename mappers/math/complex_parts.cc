@@ -1,5 +1,5 @@
 // The ops that make a complex tensor or take one apart. A mapper sees such a tensor as the list of
-// its real and imaginary parts. lower/complex.py converts arithmetic and layout ops on them.
+// its real and imaginary parts. lower/complex.py converts layout ops on them.
 
 #include "core/delegate.h"
 #include "math/formula.h"
@@ -40,9 +40,7 @@ P2O_FORMULA(Parts, OfParts, Signature({"real", "imag", "as_real"}, {"x"}, {"out"
   return op_name() == "as_real" ? Stack(parts_, -1) : parts_[op_name() == "imag"];
 }
 
-P2O_FORMULA(Absolute, OfParts, Signature({"abs"}, {"x"}, {"out"})) {
-  return is_complex_ ? Sqrt(real_ * real_ + parts_[1] * parts_[1]) : Abs(real_);
-}
+P2O_FORMULA(Absolute, Mapper, Signature({"abs"}, {"x"}, {"out"})) { return Abs(Input("x")); }
 
 P2O_FORMULA(Angle, OfParts, Signature({"angle"}, {"x"}, {"out"}, "not complex128")) {
   if (is_complex_) return Delegate(g, "atan2", {parts_[1], real_});

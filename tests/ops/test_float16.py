@@ -14,8 +14,8 @@ from ops.half import retype_as_half, run_in_half
 from ops.test_rows import ROWS, TABLE
 
 WITHOUT_FLOATS = """bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
-bitwise_xor full_int_array gather_tree one_hot randint randperm sequence_mask shard_index
-tril_indices triu_indices"""
+bitwise_xor complex_arithmetic full_int_array gather_tree one_hot randint randperm sequence_mask
+shard_index tril_indices triu_indices"""
 #: Ops that Paddle 3's CPU build cannot save in half, each with the op whose mapper it shares.
 ALIASES = {
     "memcpy_d2h": "assign",

@@ -1,6 +1,6 @@
 """Convert ops on complex tensors, which ONNX lacks, by carrying each as two real tensors.
 
-An op that is linear is converted once for each part, and a product once for each pair of parts.
+An op that is linear is converted once for each part. The mapper complex_arithmetic has the rest.
 Mappers and users' rules that know complex tensors get one as the list of its two parts.
 """
 
@@ -16,7 +16,7 @@ import onnx_ir as ir
 from p2o_ext._core import Unsupported
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.value import Value
-from p2o_ext.lower import complex_arithmetic, control_flow
+from p2o_ext.lower import control_flow
 from p2o_ext.lower.lowered_value import PART_DTYPES, Complex, LoweredValue, tensor
 from p2o_ext.program import Block, Op, TensorType, Var
 from p2o_ext.read import dtypes
@@ -25,7 +25,7 @@ _PART_NAMES = {dtypes.NAME[whole]: dtypes.NAME[part] for whole, part in PART_DTY
 
 #: The ops whose mappers return the list of a complex tensor's parts, and those that only take one.
 _MAKERS = frozenset("as_complex complex fft_c2c fft_r2c".split())
-_READERS = frozenset("abs angle as_real conj fft_c2r imag real".split())
+_READERS = frozenset("angle as_real conj fft_c2r imag real".split())
 
 #: An op that is linear in some operands together -> their positions.
 _LINEAR: dict[str, tuple[int, ...]] = {
@@ -48,10 +48,6 @@ _LINEAR: dict[str, tuple[int, ...]] = {
 }
 #: The attributes of those ops that hold elements of the result, or add to them.
 _ELEMENT_ATTRIBUTES = ("bias", "pad_value", "padding_value", "value", "values")
-#: Ops that are linear in each of their operands.
-_PRODUCTS = frozenset("bmm dot kron matmul multiply mv".split())
-_PRODUCTS_OF_LISTS = frozenset(("einsum", "multi_dot"))
-_MOST_FACTORS = 4
 _SIZES = frozenset("is_empty numel shape shape64".split())
 
 
@@ -98,7 +94,7 @@ class ComplexOps:
     def convert(
         self, op: Op, operands: list[LoweredValue], has_rule: bool
     ) -> Sequence[LoweredValue]:
-        name, g = op.name, self.emitter
+        name = op.name
         if has_rule or name in _MAKERS or name in _READERS:
             return self._by_lists(op, operands)
         if name in ("if", "while"):
@@ -110,17 +106,9 @@ class ComplexOps:
             return [self._cast(op, operands[0])]
         if name in _LINEAR:
             return self._linear(op, operands)
-        if name in _PRODUCTS or name in _PRODUCTS_OF_LISTS:
-            return [self._product(op, operands)]
         if name in _SIZES:
             return self.convert_real(op, [self._parts(operands[0]).real])
-        if name == "pow":
-            x = self._tensors(operands[0])
-            return [Complex(*complex_arithmetic.raised(g, x, op.attributes["y"]))]
-        if function := complex_arithmetic.FUNCTIONS.get(name):
-            result = function(g, *map(self._tensors, operands))
-            return [result if isinstance(result, Value) else Complex(*result)]
-        raise Unsupported("it is not converted for complex tensors")
+        return [self._arithmetic(op, operands)]
 
     def _parts(self, lowered: LoweredValue) -> Complex:
         """Of a real tensor, or a list of them, too."""
@@ -142,7 +130,7 @@ class ComplexOps:
         )
         return Complex(real, imaginary)
 
-    def _tensors(self, lowered: LoweredValue) -> complex_arithmetic.Parts:
+    def _tensors(self, lowered: LoweredValue) -> tuple[Value, Value]:
         parts = self._parts(lowered)
         return tensor(parts.real), tensor(parts.imaginary)
 
@@ -185,27 +173,16 @@ class ComplexOps:
             results.append(Complex(first, second) if is_set else None)  # type: ignore[arg-type]
         return results
 
-    def _product(self, op: Op, operands: list[LoweredValue]) -> Complex:
-        """Each choice of parts is a term, which has a factor i for each imaginary one."""
-        takes_list = op.name in _PRODUCTS_OF_LISTS
-        if takes_list:
-            real, imaginary = self._parts(operands[0])
-            if not (isinstance(real, list) and isinstance(imaginary, list)):
-                raise Unsupported("its operand is not a list of tensors")
-            factors = list(zip(real, imaginary, strict=True))
-        else:
-            factors = list(map(self._tensors, operands))
-        if len(factors) > _MOST_FACTORS:
-            raise Unsupported(f"it multiplies more than {_MOST_FACTORS} complex tensors")
-        sums: dict[int, Value] = {}
-        build = self.emitter.build
-        for choice in sorted(np.ndindex(*[2] * len(factors)), key=sum):
-            chosen = [factor[part] for factor, part in zip(factors, choice, strict=True)]
-            term = tensor(self.convert_real(op, [chosen] if takes_list else [*chosen])[0])
-            negations, part = divmod(sum(choice), 2)
-            accumulate = build.sub if negations % 2 else build.add
-            sums[part] = accumulate(sums[part], term) if part in sums else term
-        return Complex(sums[0], sums[1])
+    def _arithmetic(self, op: Op, operands: list[LoweredValue]) -> LoweredValue:
+        real: list[Value] = []
+        imaginary: list[Value] = []
+        for operand in filter(None, operands):
+            for found, part in zip((real, imaginary), self._parts(operand), strict=True):
+                found += part if isinstance(part, list) else [part]
+        attributes = op.attributes | {"op": op.name}
+        arithmetic = replace(op, name="complex_arithmetic", attributes=attributes)
+        result = self.convert_real(arithmetic, [real, imaginary])[0]
+        return Complex(*result) if isinstance(result, list) else result
 
     def _control_flow(self, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
         """As the same op with two results for each complex one. A loop's condition comes first."""
