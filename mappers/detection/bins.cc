@@ -1,14 +1,6 @@
 #include "detection/bins.h"
 
-#include "sampling/box_images.h"
-
 namespace p2o {
-
-Value RoundHalfAwayFromZero(const Value& x) {
-  const Value size = Abs(x), whole = Floor(size);
-  const Value rounded = whole + Cast(Not(Less(size - whole, 0.5)), x.dtype());
-  return Where(Less(x, 0), -rounded, rounded);
-}
 
 BinPooling::BinPooling(const MapperContext& context) : Mapper(context) {
   constexpr int64_t kMostBins = 1024;
@@ -16,7 +8,6 @@ BinPooling::BinPooling(const MapperContext& context) : Mapper(context) {
   RequireShape(boxes_, "boxes", 2, 4);
   Require(std::min(height_, width_) > 0 && std::max(height_, width_) <= kMostBins && scale_ > 0,
           "its output size or spatial_scale is out of range");
-  if (x_.shape()[0] != 1) RequireCounts(counts_, "boxes_num");
 }
 
 Value BinPooling::Coordinate(const Value& points, int64_t axis) {

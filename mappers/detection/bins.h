@@ -3,10 +3,9 @@
 
 #include "core/mapper.h"
 #include "detection/boxes.h"
+#include "sampling/box_images.h"
 
 namespace p2o {
-
-Value RoundHalfAwayFromZero(const Value& x);
 
 class BinPooling : public Mapper {
  public:
@@ -34,10 +33,10 @@ class BinPooling : public Mapper {
   Folded Fold(const Value& planes, const SpansOn& spans_on, double neutral,
               const Combine& combine) const;
 
-  const Value x_ = Input("x"), boxes_ = Input("boxes");
+  const Value x_ = Input("x"), counts_ = OptionalInput("boxes_num");
+  const Value boxes_ = BoxesOfKnownImages(x_, Input("boxes"), counts_);
   const int64_t height_ = Attr<int64_t>("pooled_height"), width_ = Attr<int64_t>("pooled_width");
   const double scale_ = Attr<double>("spatial_scale");
-  const Value counts_ = OptionalInput("boxes_num");
 };
 
 }  // namespace p2o

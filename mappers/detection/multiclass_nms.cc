@@ -61,11 +61,7 @@ class MulticlassNms final : public PerClassNms {
 
   // The op's first version says "nothing" with [[-1]].
   Value Present(const Value& rows) override {
-    if (op_name() != "multiclass_nms") return rows;
-    if (!ListsCanGrow(g)) {
-      g.Warn("an image without detections gives no rows here, where Paddle gives [[-1]]");
-      return rows;
-    }
+    if (op_name() != "multiclass_nms" || !ListsCanGrow(g)) return rows;
     return g.If(
         IsNotEmpty(rows), [&] { return Values{rows}; },
         [&] { return Values{g.Constant(rows.dtype(), {1, 1}, Floats{-1})}; })[0];
@@ -77,10 +73,12 @@ class MulticlassNms final : public PerClassNms {
   const Value counts_ = OptionalInput("RoisNum");
   const GreedyRule rule_{Attr<double>("nms_threshold"), Attr<double>("nms_eta"), keep_top_k_};
 };
-P2O_MAPPER(MulticlassNms, Signature({"multiclass_nms", "multiclass_nms2", "multiclass_nms3"},
-                                    {"BBoxes", "Scores", "RoisNum"}, {"Out", "Index", "NmsRoisNum"},
-                                    "2-D scores need rois_num; a polygon must not cross itself")
-                              .InFloat32());
+P2O_MAPPER(MulticlassNms,
+           Signature({"multiclass_nms", "multiclass_nms2", "multiclass_nms3"},
+                     {"BBoxes", "Scores", "RoisNum"}, {"Out", "Index", "NmsRoisNum"},
+                     "2-D scores need rois_num; a polygon must not cross itself; with "
+                     "static_shapes, no boxes are no rows where Paddle 1 and 2 give [[-1]]")
+               .InFloat32());
 
 }  // namespace
 }  // namespace p2o

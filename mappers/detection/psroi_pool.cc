@@ -1,4 +1,5 @@
 #include "detection/bins.h"
+#include "math/rounding.h"
 
 namespace p2o {
 namespace {
@@ -33,7 +34,8 @@ class PsroiPool final : public BinPooling {
  private:
   const int64_t channels_ = Attr<int64_t>("output_channels");
 };
-P2O_MAPPER(PsroiPool, Signature({"psroi_pool"}, {"x", "boxes", "boxes_num"}, {"out"}).InFloat32());
+P2O_MAPPER(PsroiPool,
+           Signature({"psroi_pool"}, {"x", "boxes", "boxes_num"}, {"out"}, kOneImage).InFloat32());
 
 }  // namespace
 }  // namespace p2o

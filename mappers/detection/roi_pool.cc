@@ -1,4 +1,5 @@
 #include "detection/bins.h"
+#include "math/rounding.h"
 #include "sampling/box_images.h"
 
 namespace p2o {
@@ -40,9 +41,11 @@ class RoiPool final : public BinPooling {
     return (rung == 7) == (g.HasFast("MaxRoiPool") && g.Has("MaxRoiPool", x_.dtype()));
   }
 };
-P2O_MAPPER(RoiPool, Signature({"roi_pool"}, {"x", "boxes", "boxes_num"}, {"out", "argmax"},
-                              "no argmax result; float64, or no MaxRoiPool, from opset 11")
-                        .InFloat32());
+P2O_MAPPER(RoiPool,
+           Signature({"roi_pool"}, {"x", "boxes", "boxes_num"}, {"out", "argmax"},
+                     std::string("no argmax result; float64, or no MaxRoiPool, from opset 11; ") +
+                         kOneImage)
+               .InFloat32());
 
 }  // namespace
 }  // namespace p2o

@@ -2,6 +2,7 @@
 
 #include "core/mapper.h"
 #include "nn/image.h"
+#include "tensor/assumption.h"
 
 namespace p2o {
 namespace {
@@ -81,10 +82,17 @@ class PythonBounds final : public Mapper {
         step = 1;
       } else if (rule_ != "python" && !(step.known() && step.number() > 0)) {
         const Dim size = x_.dim(axes_[i]);
-        // Only set_value lets an end lie before the axis. Both move such a start onto it.
-        const Dim moved = rule_ == "set_value" ? end : OntoAxis(end, size);
+        // Both ops move a start that lies before the axis onto it, and strided_slice an end too.
+        const Dim moved = rule_ == "set_value" || rule_ == "from_end" ? end : OntoAxis(end, size);
+        const Dim shift = rule_ == "from_either" ? (moved - end) * IsNegative(step) : 0;
         end = Choose(IsNegative(step), Choose(Is(end, -1), -INT32_MAX, moved), end);
         start = OntoAxis(start, size);
+        if (rule_ == "from_end") {
+          start = start - Max(start - (size - 1), 0) * IsNegative(step) -
+                  Skipped(start, end, step, size);
+        } else if (rule_ == "from_either") {
+          start = IfAllAgree(start, Skipped(start, end, step, size) + shift);
+        }
       }
       starts.push_back(start.Tensor(g));
       ends.push_back(end.Tensor(g));
@@ -96,6 +104,23 @@ class PythonBounds final : public Mapper {
   }
 
  private:
+  // Paddle 1 took every step-th element from the end on, and so missed this many at the start.
+  static Dim Skipped(const Dim& start, const Dim& end, const Dim& step, const Dim& size) {
+    if (step.Is(-1)) return 0;
+    const auto place = [&](const Dim& bound) {
+      return Max(Min(bound + IsNegative(bound) * size, size - 1), -1);
+    };
+    return Max(place(start) - place(end) - 1, 0) % Max(0 - step, 1);
+  }
+
+  Dim IfAllAgree(const Dim& bound, const Dim& misfit) const {
+    if (misfit.Is(0)) return bound;
+    return Dim(Assuming(bound.Tensor(g), misfit,
+                        "Paddle 1 and 2.6 select other elements with this backward slice, and the "
+                        "file does not say which is meant; load the model in the Paddle that you "
+                        "run it in, and save it again"));
+  }
+
   // Flags are 0 or 1.
   static Dim IsNegative(const Dim& number) { return 0 - Max(Min(number, 0), -1); }
   static Dim Is(const Dim& number, int64_t negative) {
@@ -118,7 +143,9 @@ class PythonBounds final : public Mapper {
 };
 P2O_MAPPER(PythonBounds,
            Signature({"python_bounds"}, {"x", "starts", "ends", "steps"},
-                     {"starts", "ends", "steps"}, "the bounds of a legacy slice with steps"));
+                     {"starts", "ends", "steps"},
+                     "the bounds of a legacy slice with steps; if the file does not tell how "
+                     "backward steps count, the model fails when it runs where that matters"));
 
 }  // namespace
 }  // namespace p2o

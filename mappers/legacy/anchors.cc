@@ -130,8 +130,9 @@ class BoxClip final : public Mapper {
   void Opset7() override {
     const Value boxes = Input("input"), given = Input("im_info");
     RequireRank(given, 2);
-    Require(given.shape()[0] <= 1, "only LoD sequences tell the boxes of several images apart");
-    if (given.shape()[0] != 1) g.Warn("box_clip is converted for one image at a time.");
+    Require(given.shape()[0] <= 1,
+            "only LoD sequences tell the boxes of several images apart; fix the batch at 1 with "
+            "input_shapes");
     const Value info = Reshape(given, {3});  // Height, width, scale.
     const Value sizes = Gather(info, g.Int64s({1, 0, 1, 0})) / Slice(info, 0, 2, 3);
     const Value last = Cast(Floor(sizes + 0.5) - 1, boxes.dtype());
@@ -140,8 +141,9 @@ class BoxClip final : public Mapper {
     Output("out", Relu(Minimum(boxes, width == 4 ? last : Tile(last, {width / 4}))));
   }
 };
-P2O_MAPPER(BoxClip,
-           Signature({"box_clip"}, {"input", "im_info"}, {"out"}, "one image").InFloat32());
+P2O_MAPPER(BoxClip, Signature({"box_clip"}, {"input", "im_info"}, {"out"},
+                              "one image; the model fails when it runs on more")
+                        .InFloat32());
 
 }  // namespace
 }  // namespace p2o

@@ -1,28 +1,28 @@
-// Ops that Paddle 2 computed otherwise than Paddle 3, or that Paddle 3 has dropped.
+// Ops that an earlier Paddle computed otherwise, or that Paddle 3 has dropped.
 
 #include "math/formula.h"
 #include "math/precision.h"
+#include "math/rounding.h"
 #include "nn/image.h"
 
 namespace p2o {
 namespace {
 
 P2O_FORMULA(RoundHalvesAway, Mapper,
-            Signature({"round_halves_away"}, {"x"}, {"out"}, "Paddle 2's round")) {
+            Signature({"round_halves_away"}, {"x"}, {"out"}, "round, before Paddle 3.1")) {
   const Value given = Input("x");
   if (!IsFloat(given.dtype())) return given;
-  // Adding a half first would round the float just below it up to 1.
-  const auto rounded = [](const Value& size) {
-    const Value whole = Floor(size);
-    return whole + Cast(Greater(size - whole, 0.5), size.dtype()) +
-           Cast(Equal(size - whole, 0.5), size.dtype());
-  };
-  const Value x = Widened(given), size = rounded(Abs(x));
-  return Cast(Where(Less(x, 0), -size, size), given.dtype());
+  const auto decimals = Attr<int64_t>("decimals", 0);
+  const Value x = Widened(given);
+  const double unit = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  const Value rounded = decimals >= 0 ? RoundHalfAwayFromZero(x * unit) / unit
+                                      : RoundHalfAwayFromZero(x / unit) * unit;
+  return Cast(rounded, given.dtype());
 }
 
 P2O_FORMULA(ExclusiveHardShrink, Mapper,
-            Signature({"hardshrink_exclusive"}, {"x"}, {"out"}, "Paddle 2's hardshrink")) {
+            Signature({"hardshrink_exclusive"}, {"x"}, {"out"},
+                      "hardshrink, before Paddle 3.1.1")) {
   const Value x = Input("x");
   return x * Cast(Greater(Abs(x), Attr<double>("threshold")), x.dtype());
 }
@@ -34,13 +34,14 @@ Value AreNear(const Value& first, const Value& second) {
 }
 
 P2O_FORMULA(NearlyEqual, Mapper,
-            Signature({"nearly_equal"}, {"x", "y"}, {"out"}, "Paddle 2's equal of floats")) {
+            Signature({"nearly_equal"}, {"x", "y"}, {"out"},
+                      "equal of floats, before Paddle 3.1")) {
   return AreNear(Input("x"), Input("y"));
 }
 
 P2O_FORMULA(NotNearlyEqual, Mapper,
             Signature({"not_nearly_equal"}, {"x", "y"}, {"out"},
-                      "Paddle 2's not_equal of floats")) {
+                      "not_equal of floats, before Paddle 3.1")) {
   return Not(AreNear(Input("x"), Input("y")));
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/delegate.h"
 #include "math/formula.h"
+#include "tensor/assumption.h"
 #include "tensor/indexing.h"
 
 namespace p2o {
@@ -94,22 +95,26 @@ P2O_FORMULA(Cholesky, Mapper,
   return upper ? Transposed(Concat(columns, -1)) : Concat(columns, -1);
 }
 
-Signature Solving(const char* op) {
-  return Signature({op}, {"x", "y"}, {"out"}, kByInverse).InFloat32();
+Signature Solving(const char* op, const std::string& more_limits = "") {
+  return Signature({op}, {"x", "y"}, {"out"}, kByInverse + more_limits).InFloat32();
 }
 
-P2O_FORMULA(Solve, Mapper, Solving("solve")) {
-  const Value x = Input("x"), y = Input("y");
-  // Paddle reads y as a batch of vectors if it has the shape of x without the last axis.
-  bool holds_vectors = y.rank() == x.rank() - 1, is_sure = true;
-  for (int64_t axis = 0; holds_vectors && axis < y.rank(); ++axis) {
-    const Dim difference = x.dim(axis) - y.dim(axis);
-    is_sure = is_sure && difference.known();
-    holds_vectors = !difference.known() || difference.Is(0);
-  }
-  if (y.rank() > 1 && !holds_vectors) return MatMul(Inverse(x), y);
-  if (y.rank() > 1 && !is_sure) {
-    g.Warn("its second operand is taken for one vector per matrix; fix the sizes if it is not");
+P2O_FORMULA(Solve, Mapper,
+            Solving("solve",
+                    "; a right side that may be one vector per matrix must be that, or the model "
+                    "fails when it runs")) {
+  const Value x = Input("x");
+  Value y = Input("y");
+  if (y.rank() > 1) {
+    // Paddle reads y as a batch of vectors if it has the shape of x without the last axis.
+    if (y.rank() != x.rank() - 1) return MatMul(Inverse(x), y);
+    Dim misfit = 0;
+    for (int64_t axis = 0; axis < y.rank(); ++axis) {
+      const Dim distance = Distance(x.dim(axis), y.dim(axis));
+      if (distance.known() && !distance.Is(0)) return MatMul(Inverse(x), y);
+      misfit = misfit + distance;
+    }
+    y = Assuming(y, misfit, "its right side is not one vector per matrix");
   }
   return Squeeze(MatMul(Inverse(x), Unsqueeze(y, {-1})), {-1});
 }

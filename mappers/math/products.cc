@@ -24,22 +24,32 @@ P2O_FORMULA(Kronecker, Mapper, Signature({"kron"}, {"x", "y"}, {"out"})) {
   return Reshape(Reshape(x, outer) * Reshape(y, inner), merged);
 }
 
+// It runs on an axis of any size, and is the cross product if that size is 3.
+Value CrossOn(const Value& x, const Value& y, int64_t axis) {
+  const Dim size = x.dim(axis);
+  const auto ahead = [&](int64_t count) {
+    const Value places = Iota(x.graph(), size) + count;
+    return places - places / Max(size, 1) * size;
+  };
+  const Value next = ahead(1), last = ahead(2);
+  return Gather(x, next, axis) * Gather(y, last, axis) -
+         Gather(x, last, axis) * Gather(y, next, axis);
+}
+
 P2O_FORMULA(CrossProduct, Mapper, Signature({"cross"}, {"x", "y"}, {"out"}).InFloat32()) {
   constexpr int64_t kFirstOfThree = 9;
   const Value x = Input("x"), y = Input("y");
-  int64_t axis = Attr<int64_t>("axis");
-  if (axis == kFirstOfThree) {
-    const Ints& sizes = x.shape();
-    const auto found = std::find(sizes.begin(), sizes.end(), 3);
-    Require(found != sizes.end(), "no axis is known to have size 3; give the axis");
-    if (std::count(sizes.begin(), found, Value::kUnknownSize) > 0) {
-      g.Warn("no axis of unknown size is taken to have size 3; give the axis to be sure");
-    }
-    axis = found - sizes.begin();
+  if (const auto axis = Attr<int64_t>("axis"); axis != kFirstOfThree) return CrossOn(x, y, axis);
+  const Ints& sizes = x.shape();
+  const auto found = std::find(sizes.begin(), sizes.end(), 3);
+  Require(found != sizes.end(), "no axis is known to have size 3; give the axis");
+  int64_t axis = found - sizes.begin();
+  Value product = CrossOn(x, y, axis);
+  while (axis-- > 0) {
+    if (sizes[axis] != Value::kUnknownSize) continue;
+    product = Where(Equal(x.dim(axis).Tensor(g), 3), CrossOn(x, y, axis), product);
   }
-  const Value next = g.Int64s({1, 2, 0}), last = g.Int64s({2, 0, 1});
-  return Gather(x, next, axis) * Gather(y, last, axis) -
-         Gather(x, last, axis) * Gather(y, next, axis);
+  return product;
 }
 
 P2O_FORMULA(Bilinear, Mapper,

@@ -2,6 +2,7 @@
 #include "math/formula.h"
 #include "math/precision.h"
 #include "math/reduction.h"
+#include "tensor/assumption.h"
 
 namespace p2o {
 namespace {
@@ -110,23 +111,17 @@ Value ProductByHalving(const Value& x, int64_t axis) {
 }
 
 P2O_FORMULA(Prod, Reduction,
-            Reducing({"prod"},
-                     "below opset 11, integers over an axis of unknown size are exact only up to "
-                     "2^53 and do not wrap around, with a warning")
-                .InFloat32()) {
-  if (!IsFloat(x_.dtype()) && g.HasQuirk("integers_as_doubles")) {
-    const auto is_known = [&](int64_t axis) { return x_.shape()[axis] != Value::kUnknownSize; };
-    if (std::all_of(axes_.begin(), axes_.end(), is_known) || (g.opset() >= 11 && g.Has("Loop"))) {
-      Value product = AsNumber(x_);
-      for (int64_t axis : axes_) product = ProductByHalving(product, axis);
-      return Cast(keep_dims_ ? product : Squeeze(product, axes_), x_.dtype());
-    }
-    g.Warn(
-        "the runtime may get a product wrong that overflows or passes 2^53; fix the sizes with "
-        "input_shapes, or export "
-        "with Loop, from opset 11");
+            Reducing({"prod"}, "integers over an axis of unknown size need opset 11").InFloat32()) {
+  if (IsFloat(x_.dtype()) || !g.HasQuirk("integers_as_doubles")) {
+    return Cast(Reduced("ReduceProd", AsNumber(x_)), x_.dtype());
   }
-  return Cast(Reduced("ReduceProd", AsNumber(x_)), x_.dtype());
+  const auto is_known = [&](int64_t axis) { return x_.shape()[axis] != Value::kUnknownSize; };
+  Require(std::all_of(axes_.begin(), axes_.end(), is_known) || (g.opset() >= 11 && g.Has("Loop")),
+          "an exact product of integers over an axis of unknown size needs ONNX Loop; fix the "
+          "sizes with input_shapes");
+  Value product = AsNumber(x_);
+  for (int64_t axis : axes_) product = ProductByHalving(product, axis);
+  return Cast(keep_dims_ ? product : Squeeze(product, axes_), x_.dtype());
 }
 
 class AllOrAny final : public Reduction {
@@ -157,17 +152,25 @@ P2O_MAPPER(FrobeniusNorm, Reducing({"frobenius_norm"}));
 P2O_FORMULA(SumToShape, Mapper, Signature({"reduce_as"}, {"x", "target"}, {"out"}).InFloat32()) {
   const Value x = Input("x"), target = Input("target");
   const int64_t extra = x.rank() - target.rank();
-  Ints axes;
+  Ints axes, unknown;
   for (int64_t axis : AxesFrom(0, x)) {
     if (axis < extra || target.dim(axis - extra).Is(1)) {
       axes.push_back(axis);
     } else if (!target.dim(axis - extra).known() &&
                !(x.dim(axis) - target.dim(axis - extra)).Is(0)) {
-      g.Warn("an unknown size of the target is taken to be the input's, not 1; fix it if it is 1");
+      unknown.push_back(axis);
     }
   }
-  if (axes.empty()) return x;
-  return Reshape(Delegate(g, "sum", {x, g.Int64s(axes)}), target.dims());
+  const auto summed = [&](const Value& terms, const Ints& over) {
+    return Delegate(g, "sum", {terms, g.Int64s(over)}, {{"keepdim", true}});
+  };
+  Value sum = axes.empty() ? x : summed(x, axes);
+  for (int64_t axis : unknown) {  // The total if the target's size is 1, and else the elements.
+    const Value total = summed(sum, {axis});
+    const Dim size = target.dim(axis - extra), first = Min(Distance(size, 1), 1);
+    sum = Slice(Concat({total, Cast(sum, total.dtype())}, axis), axis, first, first + size);
+  }
+  return Squeeze(sum, Ints(axes.begin(), axes.begin() + std::max<int64_t>(extra, 0)));
 }
 
 }  // namespace

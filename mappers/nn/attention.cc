@@ -4,15 +4,16 @@
 #include "nn/attempt.h"
 #include "nn/fused.h"
 #include "nn/image.h"
+#include "tensor/assumption.h"
 
 namespace p2o {
 namespace {
 
-// Query i sees the keys up to i + lead.
-Value CausalMask(const Value& q, const Value& k, const Dim& lead) {
+// Query i sees the keys up to i.
+Value CausalMask(const Value& q, const Value& k) {
   Graph& g = q.graph();
   const Value ahead = Iota(g, k.dim(1)) - Unsqueeze(Iota(g, q.dim(1)), {1});
-  return Where(Greater(ahead, lead), g.Scalar(q.dtype(), -kInfinity), 0);
+  return Where(Greater(ahead, 0), g.Scalar(q.dtype(), -kInfinity), 0);
 }
 
 // [batch, heads, length, width], where each head of `x` serves a run of the query's heads.
@@ -67,16 +68,14 @@ class FlashAttention : public Mapper {
     Require(Attr<bool>("is_test") || !drops, "it drops out at random; save the model in eval mode");
     Value mask = OptionalInput("attn_mask");
     Require(!mask || IsFloat(mask.dtype()), "its mask is not a float");
-    bool may_hide_all = static_cast<bool>(mask);
+    const bool may_hide_all = static_cast<bool>(mask);
     if (Attr<bool>("causal")) {
-      const Dim lead = aligns_first ? 0 : k.dim(1) - q.dim(1);
-      if (!lead.Is(0)) {
-        g.Warn(
-            "if there are more or fewer keys than queries, the last query is aligned with the last "
-            "key; older builds of Paddle align the first ones, so verify the result");
-      }
-      mask = mask ? mask + CausalMask(q, k, lead) : CausalMask(q, k, lead);
-      may_hide_all = may_hide_all || !lead.known() || lead.number() < 0;
+      // Builds of Paddle 3 differ in whether the first or the last query and key are aligned.
+      const Dim misfit = aligns_first ? 0 : Distance(k.dim(1), q.dim(1));
+      const Value causal = Assuming(CausalMask(q, k), misfit,
+                                    "with more or fewer keys than queries, the causal mask depends "
+                                    "on the build of Paddle; pass the mask as attn_mask");
+      mask = mask ? mask + causal : causal;
     }
     Value out = Attended(q, k, v, mask, -1);
     if (may_hide_all) {  // A query that sees no key gets zeros.
@@ -88,7 +87,7 @@ class FlashAttention : public Mapper {
 };
 
 const std::string kFlashLimits = ByFormula(
-    "causal aligns the last query with the last key, with a warning if their numbers may differ");
+    "in a file of Paddle 3, causal needs as many keys as queries, or the model fails when it runs");
 
 class SeparateFlashAttention final : public FlashAttention {
  public:
@@ -128,22 +127,23 @@ class EfficientAttention final : public Mapper {
     for (const char* name : {"cu_seqlens_q", "cu_seqlens_k", "causal_diagonal", "seqlen_k"}) {
       Require(!OptionalInput(name), "block-diagonal masks are not converted; pass a tensor");
     }
-    const bool drops = Attr<double>("dropout_p") != 0;
-    Require(Attr<bool>("is_test") || !drops, "it drops out at random; save the model in eval mode");
-    if (drops) g.Warn("nothing is dropped out, although Paddle's kernel does so even in eval mode");
+    Ignore("is_test", "the kernel drops out in either mode");
+    Require(Attr<double>("dropout_p") == 0,
+            "it drops out at random, even in eval mode; save the model with p=0");
     const Value q = Input("query"), k = Input("key");
     Value mask = OptionalInput("bias");
-    if (Attr<bool>("causal")) mask = mask ? mask + CausalMask(q, k, 0) : CausalMask(q, k, 0);
+    if (Attr<bool>("causal")) mask = mask ? mask + CausalMask(q, k) : CausalMask(q, k);
     Output("out", MoveAxis(Attended(q, k, Input("value"), mask, Attr<double>("scale")), 1, 2));
   }
 };
-P2O_MAPPER(EfficientAttention,
-           Signature({"memory_efficient_attention"},
-                     {"query", "key", "value", "bias", "cu_seqlens_q", "cu_seqlens_k",
-                      "causal_diagonal", "seqlen_k", "max_seqlen_q", "max_seqlen_k"},
-                     {"out"},
-                     ByFormula("no block-diagonal masks; a query that sees no key gives NaN"))
-               .InFloat32());
+P2O_MAPPER(
+    EfficientAttention,
+    Signature({"memory_efficient_attention"},
+              {"query", "key", "value", "bias", "cu_seqlens_q", "cu_seqlens_k", "causal_diagonal",
+               "seqlen_k", "max_seqlen_q", "max_seqlen_k"},
+              {"out"},
+              ByFormula("no dropout or block-diagonal masks; a query that sees no key gives NaN"))
+        .InFloat32());
 
 class MaskedSoftmax final : public Mapper {
  public:
@@ -154,7 +154,7 @@ class MaskedSoftmax final : public Mapper {
     RequireRank(x, 4);
     const Value mask = op_name() == "fused_softmax_mask"
                            ? Input("mask")
-                           : CausalMask(MoveAxis(x, 2, 1), MoveAxis(x, 3, 1), 0);
+                           : CausalMask(MoveAxis(x, 2, 1), MoveAxis(x, 3, 1));
     Output("out", g.Op("Softmax", {x + mask}, {{"axis", 3}}));
   }
 };

@@ -80,7 +80,7 @@ class Resizing : public Mapper {
   }
 
   bool ZeroesRatioOfOnePixel() const {
-    return axes_.size() == 2 && op_name() != "interp_antialias";
+    return is_older_ || (axes_.size() == 2 && op_name() != "interp_antialias");
   }
 
   Floats Scales() const {
@@ -194,7 +194,9 @@ class Resizing : public Mapper {
     for (size_t i = 0; i < count; ++i) {
       const Dim in = x_.dim(order_.first_spatial_axis() + i);
       const Value scale = scales.empty() ? Value() : scales[i];
-      const Dim out = sizes.empty() ? Dim(Cast(scale * in, DType::kInt64)) : sizes[i];
+      const DType precision = is_older_ ? DType::kFloat32 : DType::kFloat64;
+      const Dim out =
+          sizes.empty() ? Dim(Cast(Cast(scale, precision) * in, DType::kInt64)) : sizes[i];
       Require(!out.known() || out.number() > 0, "an output size is not positive");
       axes.push_back({in, out, scale, !sizes.empty()});
     }
@@ -202,6 +204,8 @@ class Resizing : public Mapper {
   }
 
   const Value x_ = Input("x");
+  // Before Paddle 3.3, where 10 * 0.7 is 7 and a lone pixel is the first one at every rank.
+  const bool is_older_ = Attr<bool>("older_kernel", false);
   const ChannelOrder order_{Attr<std::string>("data_format")};
   const Method method_ = ReadMethod();
   const Alignment alignment_ = ReadAlignment();

@@ -1,6 +1,15 @@
 #include "sampling/box_images.h"
 
+#include "tensor/assumption.h"
+
 namespace p2o {
+
+Value BoxesOfKnownImages(const Value& x, const Value& boxes, const Value& boxes_num) {
+  if (boxes_num) return boxes;
+  return Assuming(boxes, Distance(x.dim(0), 1),
+                  "without boxes_num, nothing tells which image a box is in; fix the batch at 1 "
+                  "with input_shapes, or save the model with boxes_num given");
+}
 
 Value ImageOfEachBox(const Value& boxes, const Value& boxes_num) {
   Graph& g = boxes.graph();

@@ -1,4 +1,5 @@
 #include "core/mapper.h"
+#include "math/rounding.h"
 #include "sampling/pixel_table.h"
 
 namespace p2o {
@@ -12,11 +13,6 @@ class GridSample final : public Mapper {
     Require(mode_ == "bilinear" || mode_ == "nearest", "its mode '" + mode_ + "' is unknown");
     Require(padding_ == "zeros" || padding_ == "border" || padding_ == "reflection",
             "its padding mode '" + padding_ + "' is unknown");
-    if (Attr<bool>("halves_away_from_zero", false) && mode_ == "nearest") {
-      g.Warn(
-          "a point exactly between two pixels reads the even one, as in Paddle 3; Paddle 2, which "
-          "saved this model, rounds such a point away from zero");
-    }
   }
 
   void Opset20() override { Native(); }
@@ -57,6 +53,7 @@ class GridSample final : public Mapper {
 
  private:
   void Native() {
+    Require(mode_ != "nearest" || !halves_away_, "GridSample rounds halves to even");
     Require(mode_ != "nearest" || padding_ != "reflection" || align_corners_,
             "GridSample rounds before it reflects, which breaks ties another way");
     // Beyond these bounds the result does not change.
@@ -79,11 +76,19 @@ class GridSample final : public Mapper {
       const Value part = x_first[axes - 1 - axis];
       const Value at =
           InPixels(flat_points ? Squeeze(part, {0}) : Unsqueeze(part, {0}), sizes[axis]);
-      points.coordinates.push_back(mode_ == "nearest" ? RoundHalfToEven(at) : at);
+      points.coordinates.push_back(mode_ == "nearest" ? Nearest(at, sizes[axis]) : at);
     }
     points.plane = Unsqueeze(Iota(g, x_.dim(0), DType::kInt32), {1});
     points.inside = Touches(points.coordinates, sizes);
     return points;
+  }
+
+  Value Nearest(const Value& at, const Dim& size) const {
+    if (!halves_away_) return RoundHalfToEven(at);
+    const Value rounded = RoundHalfAwayFromZero(at);
+    if (!is_older_ || x_.rank() == 4) return rounded;
+    // That 5-D kernel tests the bounds before it rounds.
+    return Where(Not(Or(Less(at, 0), Greater(at, size - 1))), rounded, -1);
   }
 
   // Step for step in Paddle's arithmetic, on which the ties of `nearest` depend.
@@ -106,12 +111,15 @@ class GridSample final : public Mapper {
   const std::string mode_ = Attr<std::string>("mode");
   const std::string padding_ = Attr<std::string>("padding_mode");
   const bool align_corners_ = Attr<bool>("align_corners");
+  const bool is_older_ = Attr<bool>("older_kernel", false);  // Before Paddle 3.2.
+  const bool halves_away_ = Attr<bool>("halves_away_from_zero", is_older_);
 };
 P2O_MAPPER(
     GridSample,
     Signature({"grid_sample"}, {"x", "grid"}, {"out"},
               "where the grid is NaN or infinite, ONNX GridSample gives a "
-              "number and Paddle may give NaN; nearest rounds halves to even, as Paddle 3 does")
+              "number and Paddle may give NaN; nearest in a file from before Paddle 3.2 never "
+              "uses GridSample")
         .InFloat32());
 
 }  // namespace

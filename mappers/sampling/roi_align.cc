@@ -24,8 +24,6 @@ class RoiAlign final : public Mapper {
     Require(x_.rank() == 4 && boxes_.rank() == 2 && IsFloat(x_.dtype()),
             "it takes a 4-D float input and 2-D boxes");
     Require(pooled_[0] >= 1 && pooled_[1] >= 1, "its output size is not positive");
-    Require(boxes_num_ || x_.dim(0).Is(1),
-            "without boxes_num, only a batch of one image tells which image a box is in");
   }
 
   void Opset16() override {
@@ -205,15 +203,18 @@ class RoiAlign final : public Mapper {
     return Reduce("ReduceSum", Relu(1 - distance), {1}) / Gather(window.counts, box);
   }
 
-  const Value x_ = Input("x"), boxes_ = Input("boxes"), boxes_num_ = OptionalInput("boxes_num");
+  const Value x_ = Input("x"), boxes_num_ = OptionalInput("boxes_num");
+  const Value boxes_ = BoxesOfKnownImages(x_, Input("boxes"), boxes_num_);
   const Ints pooled_ = {Attr<int64_t>("pooled_height"), Attr<int64_t>("pooled_width")};
   const double scale_ = Attr<double>("spatial_scale");
   const int64_t ratio_ = Attr<int64_t>("sampling_ratio");
   const bool aligned_ = Attr<bool>("aligned");
 };
-P2O_MAPPER(RoiAlign, Signature({"roi_align"}, {"x", "boxes", "boxes_num"}, {"out"},
-                               "adaptive sampling needs opset 11, or 10 if not aligned")
-                         .InFloat32());
+P2O_MAPPER(RoiAlign,
+           Signature({"roi_align"}, {"x", "boxes", "boxes_num"}, {"out"},
+                     std::string("adaptive sampling needs opset 11, or 10 if not aligned; ") +
+                         kOneImage)
+               .InFloat32());
 
 }  // namespace
 }  // namespace p2o

@@ -1,5 +1,6 @@
 #include "core/mapper.h"
-#include "tensor/indexing.h"
+#include "math/precision.h"
+#include "tensor/assumption.h"
 
 namespace p2o {
 namespace {
@@ -11,25 +12,15 @@ class SqueezeOp final : public Mapper {
   void Opset7() override {
     if (x_.rank() == 0) return Output("out", x_);
     const Ints& sizes = x_.shape();
-    if (axes_.empty() && std::count(sizes.begin(), sizes.end(), Value::kUnknownSize) > 0) {
-      g.Warn(
-          "it names no axis, so the export takes it that no axis of unknown size is 1; name the "
-          "axes, or fix the sizes with input_shapes");
-      return Output("out", WithoutOnes());
-    }
+    if (axes_.empty()) return Output("out", WithoutOnes());
     std::set<int64_t> named;
     for (int64_t axis : axes_) named.insert(x_.Axis(axis));
     Ints dropped;
     for (int64_t axis = 0; axis < x_.rank(); ++axis) {
       const bool may_be_one = sizes[axis] == 1 || sizes[axis] == Value::kUnknownSize;
-      if (may_be_one && (named.empty() || named.count(axis))) dropped.push_back(axis);
+      if (may_be_one && named.count(axis)) dropped.push_back(axis);
     }
-    for (int64_t axis : dropped) {
-      if (sizes[axis] != Value::kUnknownSize) continue;
-      g.Warn("the size of axis " + std::to_string(axis) +
-             " is unknown, and the export takes it to be 1. Paddle would keep an axis of another "
-             "size, which ONNX cannot; fix the sizes with input_shapes to be sure");
-    }
+    // Paddle keeps a named axis whose size is not 1. ONNX's Squeeze fails on it.
     Output("out", Squeeze(WithOnesIfAllEmpty(dropped), dropped));
   }
 
@@ -49,21 +40,33 @@ class SqueezeOp final : public Mapper {
     return g.Op("Reshape", {x_, shape + g.Int64s(marks) * Cast(all_zero, DType::kInt64)});
   }
 
-  // Which axes go is decided at run time. Below opset 13 ONNX infers a wrong rank for that Squeeze.
+  // The later ops were saved for one rank, so an unknown size must be 1 only if it was declared so.
   Value WithoutOnes() const {
-    if (g.opset() >= 13) return g.Op("Squeeze", {x_});
-    const Value sizes = g.Op("Shape", {x_});
-    return g.Op("Reshape", {x_, Gather(sizes, Squeeze(NonZero(sizes - 1), {0}))});
+    Ints dropped;
+    Dim ones_kept = 0;
+    for (int64_t axis = 0; axis < x_.rank(); ++axis) {
+      const int64_t size = x_.shape()[axis];
+      const bool was_one = std::count(declared_ones_.begin(), declared_ones_.end(), axis) > 0;
+      if (size == 1 || (size == Value::kUnknownSize && was_one)) {
+        dropped.push_back(axis);
+      } else if (size == Value::kUnknownSize) {
+        ones_kept = ones_kept + (1 - Min(Distance(x_.dim(axis), 1), 1));
+      }
+    }
+    const Value squeezed = Squeeze(x_, dropped);
+    if (ones_kept.Is(0)) return squeezed;
+    return Cast(Assuming(AsNumber(squeezed), ones_kept, "an axis has size 1"), x_.dtype());
   }
 
   const Value x_ = Input("x");
   const Ints axes_ = InputInts("axis");
+  const Ints declared_ones_ = Attr<Ints>("declared_ones", {});
 };
-P2O_MAPPER(
-    SqueezeOp,
-    Signature({"squeeze"}, {"x", "axis"}, {"out"},
-              "constant axes; with a warning, an axis of unknown size must be 1 if it is named (or "
-              "all sizes 0), and with no axes named it needs opset 9 and must not be 1"));
+P2O_MAPPER(SqueezeOp,
+           Signature({"squeeze"}, {"x", "axis"}, {"out"},
+                     "constant axes; the model fails when it runs if a named axis of unknown size "
+                     "is not 1 (unless all sizes are 0), or if no axis is named and an unknown "
+                     "size is 1"));
 
 class UnsqueezeOp final : public Mapper {
  public:

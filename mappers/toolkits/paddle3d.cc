@@ -38,19 +38,15 @@ class GridSample3d final : public Mapper {
     const bool nearest = Attr<std::string>("mode") == "nearest";
     auto padding = Attr<std::string>("padding_mode");
     if (padding != "border" && padding != "reflection") padding = "zeros";
-    if (nearest) {
-      g.Warn(
-          "a point exactly between two pixels reads the even one; Paddle3D rounds it away from 0");
-    }
     Output("out", Delegate(g, "grid_sample", {Input("x"), Input("grid")},
                            {{"mode", std::string(nearest ? "nearest" : "bilinear")},
                             {"padding_mode", padding},
+                            {"halves_away_from_zero", true},
                             {"align_corners", Attr<bool>("align_corners")}}));
   }
 };
-P2O_MAPPER(GridSample3d, Signature({"grid_sample_3d"}, {"x", "grid"}, {"out"},
-                                   ByFormula("nearest rounds halves to even, with a warning"))
-                             .InFloat32());
+P2O_MAPPER(GridSample3d,
+           Signature({"grid_sample_3d"}, {"x", "grid"}, {"out"}, ByFormula()).InFloat32());
 
 }  // namespace
 }  // namespace p2o

@@ -207,6 +207,7 @@ POSITIONS = [
     ),
     Row("shard_index", "last shard", call(paddle.shard_index, 10, 3, 1, -7), i64(H, 1, low=0)),
     Row("reduce_as", "leading and unit axes", paddle.reduce_as, f32(N, 3, H, 4), f32(3, 1, 4)),
+    Row("reduce_as", "unknown sizes of 1", paddle.reduce_as, f32(2, H, W), f32((1, 10), (9, 1))),
     Row("reduce_as", "integers", paddle.reduce_as, i32(N, 3), i32(3)),
     Row(
         "logspace",

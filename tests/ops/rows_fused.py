@@ -27,9 +27,9 @@ def flash(q, k, v, mask=None, causal=False, is_test=True):
     return gpu_op("flash_attn", q, k, v, None, mask, 0.1, causal, False, is_test, "")[0]
 
 
-def efficient(q, k, v, bias=None, causal=False, scale=-1.0):
-    absent = [None] * 6
-    return gpu_op("memory_efficient_attention", q, k, v, bias, *absent, causal, 0.0, scale, True)[0]
+def efficient(q, k, v, bias=None, causal=False, scale=-1.0, dropout=0.0):
+    rest = *[None] * 6, causal, dropout, scale, True
+    return gpu_op("memory_efficient_attention", q, k, v, bias, *rest)[0]
 
 
 def packed_attention(qkv):
@@ -53,16 +53,30 @@ def hiding(*shape):
     return Input(shape, draw)
 
 
-Q, KV, FEWER_HEADS = f32(N, H, 4, 8), f32(N, W, 4, 8), f32(N, W, 2, 8)
+Q, KV, FEWER_HEADS = f32(N, H, 4, 8), f32(N, W, 4, 8), f32(N, H, 2, 8)
 ATTENTION = [
     Row(
         "flash_attn",
         "causal with fewer key heads",
         by_formula(
             call(flash, causal=True),
-            lambda q, k, v: attention(q, k, v, lead=k.shape[1] - q.shape[1]),
+            call(attention, lead=0),
         ),
         *(Q, FEWER_HEADS, FEWER_HEADS),
+    ),
+    Row(
+        "flash_attn",
+        "causal with more keys",
+        by_formula(call(flash, causal=True), attention),
+        *(f32(1, 2, 4, 8), f32(1, 3, 4, 8), f32(1, 3, 4, 8)),
+        refused="pass the mask as attn_mask",
+    ),
+    Row(
+        "memory_efficient_attention",
+        "dropout in eval mode",
+        by_formula(call(efficient, dropout=0.1), attention),
+        *(Q, KV, KV),
+        refused="p=0",
     ),
     Row("flash_attn", "mask", by_formula(flash, attention), Q, KV, KV, hiding(N, 1, H, W)),
     Row(
@@ -398,6 +412,19 @@ CUSTOM = [
             align_corners=False,
         ),
         *(f32(N, 2, 3, 4, W), f32(N, 2, H, 2, 3, low=-1.3, high=1.3)),
+    ),
+    Row(
+        "grid_sample_3d",
+        "nearest rounds halves away from zero",
+        custom_op(
+            "grid_sample_3d",
+            lambda x, grid: np.float64([0, 10, 20, 30, 50, 0]).reshape(1, 1, 1, 1, 6),
+            mode="nearest",
+            padding_mode="zeros",
+            align_corners=True,
+        ),
+        given([[[[[10, 20, 30, 40, 50]]]]]),
+        given([[[[[at / 2 - 1, 0, 0] for at in (-0.5, -0.25, 0.5, 1.5, 4.25, 4.5)]]]]),
     ),
     Row(
         "rbox_iou",

@@ -54,7 +54,7 @@ ROWS = [
         big(1, 2, 1),
     ),
     Row("squeeze", "0-D", lambda x, y: [x.squeeze(0), y.squeeze()], f32(), flags(1, 1)),
-    Row("squeeze", "every axis of a dynamic tensor", paddle.squeeze, f32((2, 3), 1, W), lowest=9),
+    Row("squeeze", "every axis of a dynamic tensor", paddle.squeeze, f32((2, 3), 1, W)),
     Row("squeeze", "run-time axis", paddle.squeeze, f32(1, 1), ids([0], [1]), refused="run time"),
     *both_formats(
         "unsqueeze",

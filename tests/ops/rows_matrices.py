@@ -69,6 +69,13 @@ PRODUCTS = [
         f32(N, 2, W),
         f32(H, 3),
     ),
+    Row(
+        "cross",
+        "an unknown size of 3",
+        paddle.cross,
+        f32((3, 2), (1, 3), 3),
+        f32((3, 2), (1, 3), 3),
+    ),
     Row("cross", "axes", lambda x, y: [x.cross(y), x.cross(y, -1)], f32(3, N, 3), f32(3, N, 3)),
     Row(
         "multi_dot",

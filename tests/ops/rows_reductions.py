@@ -15,11 +15,11 @@ def every_way(function):
     return on_each(graph)
 
 
-def reduction(op, *others):
+def reduction(op, *others, **options):
     graph = every_way(getattr(paddle, op))
     return [
         Row(op, "floats", graph, f32(N, 3, W, low=-2, high=2), f32(), f64(N, W)),
-        *([Row(op, "integers", graph, *others)] if others else []),
+        *([Row(op, "integers", graph, *others, **options)] if others else []),
     ]
 
 
@@ -32,7 +32,7 @@ ROWS = [
         "sum", i64(N, W, low=BIG, high=2 * BIG), i32(N, W, low=2**30, high=2**31 - 1), flags(N, W)
     ),
     *reduction("mean"),
-    *reduction("prod", i64(N, 3, low=200, high=300), i32(N, 3)),
+    *reduction("prod", i64(N, 3, low=200, high=300), i32(N, 3), lowest=11),
     *(
         row
         for op in ("max", "min", "amax", "amin")
@@ -177,7 +177,7 @@ ROWS = [
         "exact with unknown sizes",
         lambda x: [x.prod(), x.prod(1, True)],
         given([[3**20, 3**15, -1, 2, 5]], "int64", [[3**39], [-1]]),
-        opsets=(11, 21),
+        lowest=11,
     ),
     Row("prod", "int32 wraps", paddle.prod, given([BIG, BIG, -7], "int32")),
     Row(
@@ -195,7 +195,7 @@ ROWS = [
         given([0.75, 0.75, 1.75], "float16"),
     ),
     Row("p_norm", "largest of nothing", call(paddle.linalg.norm, np.inf, 0), f32((3, 0), 2)),
-    Row("prod", "no integers", on_each(lambda x: x.prod(0)), i64((3, 0), 2), i64(0, 2)),
+    Row("prod", "no integers", on_each(lambda x: x.prod(0)), i64((3, 0), 2), i64(0, 2), lowest=11),
     Row(
         "mean",
         "of nothing",

@@ -3,14 +3,15 @@
 import numpy as np
 from paddle.base.proto import framework_pb2 as pb
 
-_DTYPES = {"bool": 0, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "int8": 21}
+_DTYPES = {"bool": 0, "int16": 1, "int32": 2, "int64": 3, "float16": 4, "float32": 5, "int8": 21}
 _DENSE, _ARRAY = 7, 13
 
 
 class File:
     def __init__(self, version=2_006_002):
         self.message = pb.ProgramDesc()
-        self.message.version.version = version
+        if version is not None:
+            self.message.version.version = version
         self.top = self.block()
 
     def block(self):

@@ -21,6 +21,18 @@ def test_ops_mean_what_they_did_in_paddle_2(tmp_path, name, opset):
     assert_matches_saved_results(exported.path, case)
 
 
+@pytest.mark.parametrize("opset", [11, 20])
+@pytest.mark.parametrize("version", ["2.6", "3.0", "3.1", "3.2"])
+def test_kernels_that_changed_follow_the_paddle_that_saved_them(tmp_path, version, opset):
+    """See save_changed_kernels.py."""
+    case = DATA / f"changed_kernels_{version}"
+
+    exported = p2o_ext.export(case, opset, save_file=tmp_path / "model.onnx")
+
+    assert_matches_saved_results(exported.path, case)
+    assert not exported.warnings
+
+
 @pytest.mark.parametrize(
     ("name", "opset"),
     [("paddle1_ops", 7), ("paddle1_ops", 13), ("paddle1_control_flow", 11)],

@@ -9,6 +9,7 @@ import paddle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from paddle.base.proto import framework_pb2
 
 import p2o_ext
@@ -80,7 +81,7 @@ def test_a_variable_that_nothing_writes(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("version", "beta", "warnings"), [(1_008_005, 2, 0), (2_006_002, 1, 0), (0, 1, 1)]
+    ("version", "beta", "warnings"), [(1_008_005, 2, 0), (0, 2, 0), (2_006_002, 1, 0), (None, 1, 1)]
 )
 def test_swish_follows_the_paddle_that_saved_it(tmp_path, version, beta, warnings):
     got, exported = run(one_op(tmp_path, "swish", version=version, beta=2.0), x=X)
@@ -96,23 +97,42 @@ def test_hardshrink_at_its_threshold(tmp_path, version, kept):
     assert_same(got, [np.float32([[-2, kept, 3]])])
 
 
-@pytest.mark.parametrize(("version", "warnings"), [(2_006_002, 1), (3_003_001, 0)])
-def test_nearest_grid_sample_is_told_which_paddle_saved_it(tmp_path, version, warnings):
-    inputs, outputs = {"X": "x", "Grid": "x"}, {"Output": "y"}
-    one_op(tmp_path, "grid_sampler", inputs, outputs, version, (1, 2, 2, 2), mode="nearest")
-
-    [op] = legacy.read(tmp_path / "model.pdmodel", lambda name: None).program.body.ops
-    assert op.attributes.get("halves_away_from_zero", False) == bool(warnings)
+def backward_slice(folder, version, size, start, end, step):
+    bounds = {"axes": [0], "starts": [start], "ends": [end], "strides": [step]}
+    return one_op(folder, "strided_slice", {"Input": "x"}, version=version, sizes=[size], **bounds)
 
 
-def test_a_long_backward_step_of_paddle_1_warns(tmp_path):
-    bounds = {"axes": [1], "starts": [2], "ends": [-1], "strides": [-2]}
-    one_op(tmp_path, "strided_slice", {"Input": "x"}, version=1_008_005, **bounds)
+@pytest.mark.parametrize("size", [6, -1])
+@pytest.mark.parametrize(
+    ("bounds", "selected"),
+    [
+        ((5, -1, -2), [4, 2, 0]),
+        ((5, 0, -2), [5, 3, 1]),
+        ((-1, -7, -2), [4, 2, 0]),
+        ((-1, -5, -3), [5, 2]),
+        ((4, 1, -2), [4, 2]),
+        ((9, 1, -3), [5, 2]),
+        ((9, -1, -4), [4, 0]),
+    ],
+)
+def test_paddle_1_counts_backward_steps_from_the_end(tmp_path, size, bounds, selected):
+    """The results are those of Paddle 1.8.5."""
+    folder = backward_slice(tmp_path, 1_008_005, size, *bounds)
 
-    got, exported = run(tmp_path, x=X)
+    got, exported = run(folder, x=np.arange(6, dtype="float32"))
 
-    assert_same(got, [X[:, ::-2]])
-    assert "Paddle 1.8 counted them from the end" in exported.warnings[0]
+    assert_same(got, [np.float32(selected)])
+    assert not exported.warnings
+
+
+def test_a_backward_step_of_an_unknown_paddle_converts_where_all_agree(tmp_path):
+    x = np.arange(6, dtype="float32")
+
+    assert_same(run(backward_slice(tmp_path, 0, -1, -1, -1, -2), x=x[:5])[0], [x[4::-2]])
+    with pytest.raises(Fail, match="cannot be reshaped"):
+        run(tmp_path, x=x)
+    with pytest.raises(p2o_ext.ExportError, match="save it again"):
+        run(backward_slice(tmp_path, 0, 6, -1, -1, -2), x=x)
 
 
 def test_a_value_has_its_variables_name_unless_it_is_overwritten(tmp_path):
@@ -127,18 +147,14 @@ def test_a_value_has_its_variables_name_unless_it_is_overwritten(tmp_path):
     assert found == [("relu.1[y]", ""), ("exp.2[y]", "y")]
 
 
-def test_a_weight_may_have_a_lod_and_be_overwritten(tmp_path):
+def test_a_weight_may_have_a_lod(tmp_path):
     file, weight = File(), np.float32([1, 2, 4])
     file.top.declare("x y", [1, 3])
     file.top.declare("w", [3], persistable=True)
-    file.top.op("scale", {"X": "w"}, {"Out": "w"}, scale=2.0)
     file.top.op("elementwise_mul", {"X": "x", "Y": "w"}, {"Out": "y"})
     (tmp_path / "model.pdiparams").write_bytes(weight_bytes(weight, lod=[[0, 1, 3]]))
 
-    got, exported = run(file.save(tmp_path, "x", "y"), x=X)
-
-    assert_same(got, [X * weight * 2])
-    assert "overwrites its weight 'w'" in exported.warnings[0]
+    assert_same(run(file.save(tmp_path, "x", "y"), x=X)[0], [X * weight])
 
 
 def counting_loop(file):
@@ -181,7 +197,7 @@ def test_an_input_that_a_loop_assigns_to_is_declared_with_a_later_shape(tmp_path
     got, exported = run(file.save(tmp_path, "x n", "x"), x=X, n=np.int64([2]))
 
     assert_same(got, [np.tile(X, (4, 1))])
-    assert "assigns to its input 'x'" in exported.warnings[0]
+    assert not any(isinstance(size, int) for size in exported.inputs[0].shape)
 
 
 @pytest.mark.parametrize("apart", [False, True])

@@ -22,7 +22,8 @@ from p2o_ext.program import (
     Var,
     make_label,
 )
-from p2o_ext.read import dtypes
+from p2o_ext.read import dtypes, versions
+from p2o_ext.read.custom_ops import custom_name
 from p2o_ext.read.refusals import damaged, too_deep, too_many_ops
 
 NEWEST_VERSION = 4
@@ -57,7 +58,7 @@ def parse(document: Json, path: Path) -> Program:
                 f"{path} has PIR version {version}, and the newest known is {NEWEST_VERSION} "
                 "(Paddle 3.3). Upgrade p2o_ext, or save the model with Paddle 3.3 or older."
             )
-        return _Parser(path).program(version, top_block(document))
+        return _Parser(path, version).program(top_block(document))
     except _Invalid as error:
         raise damaged(path, str(error)) from None
     except RecursionError:
@@ -124,13 +125,13 @@ def _type(typed: Json) -> Type:
 
 
 class _Parser:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, version: int) -> None:
+        self._path, self._version = path, version
         self._visible: ChainMap[int, Var] = ChainMap()
         self._parameters: dict[Var, str] = {}
         self._op_count = 0
 
-    def program(self, version: int, top: Json) -> Program:
+    def program(self, top: Json) -> Program:
         body = self._block(top)
         inputs = _in_column_order(body, "data", "feed")
         outputs = _in_column_order(body, "fetch") or _in_column_order(body, "builtin.shadow_output")
@@ -146,7 +147,7 @@ class _Parser:
         for name, var in zip(input_names, body.arguments, strict=True):
             if not isinstance(var.type, TensorType):
                 raise _Invalid(f"input {quoted(name)} is not a dense tensor of a known dtype")
-        return Program(version, body, input_names, output_names, self._parameters)
+        return Program(self._version, body, input_names, output_names, self._parameters)
 
     def _block(self, block: Json) -> Block:
         if len(self._visible.maps) > limits.NESTING + 1:
@@ -194,18 +195,27 @@ class _Parser:
         op.label = self._label(op, origin)
         op.blocks = [self._block(b) for part in entry.get("regions", ()) for b in part["blocks"]]
         op.results = [self._define(result["%"], result["TT"]) for result in entry["O"]]
+        if op.is_custom:
+            op.name = custom_name(name)
+        elif op.name == "data" and _is_persistable(entry):
+            self._add_weight(op.results[0], _end_name(op))
+            return None
         _check_structure(op)
+        if not op.is_custom:
+            versions.follow_pir_version(op, self._version)
         return op
 
     def _parameter(self, entry: Json) -> Op | None:
         var = self._define(entry["O"]["%"], entry["O"]["TT"])
-        name = _expect(entry["A"][3], str)
-        if not isinstance(var.type, TensorType):
-            raise _Invalid(f"weight {quoted(name)} is not a dense tensor of a known dtype")
         if entry.get("OA", [1])[0]:
-            self._parameters[var] = name
+            self._add_weight(var, _expect(entry["A"][3], str))
             return None
         return Op("unsaved_state", [], [var], label=f"unsaved_state.{self._op_count}")
+
+    def _add_weight(self, var: Var, name: str) -> None:
+        if not isinstance(var.type, TensorType):
+            raise _Invalid(f"weight {quoted(name)} is not a dense tensor of a known dtype")
+        self._parameters[var] = name
 
     def _label(self, op: Op, origin: str) -> str:
         """`origin` is the layer's path."""
@@ -214,6 +224,12 @@ class _Parser:
             return printable(f"{origin.strip('/')[-200:]}/{stem}")
         weights = (self._parameters[var] for var in op.operands if var in self._parameters)
         return make_label(op.name, self._op_count, next(weights, origin.strip("/")))
+
+
+def _is_persistable(entry: Json) -> bool:
+    """Paddle saves such a `data` op's value with the weights."""
+    flags = (item for item in entry.get("OA", ()) if item["N"] == "persistable")
+    return any(_attribute(item["AT"]) == [True] for item in flags)
 
 
 def _present(var: Var | None) -> Var:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections import ChainMap
 
-from p2o_ext.errors import quoted
 from p2o_ext.program import Block, Op, Program, Var
+from p2o_ext.read.state import refuse_kept_state
 
 #: The operand that is overwritten, where it is not the first. None: nothing is, at inference.
 _OVERWRITTEN: dict[str, int | None] = {
@@ -28,18 +28,10 @@ _WRITE_ONLY = {"assign_out_": "assign", "assign_value_": "assign_value", "full_"
 Latest = ChainMap[Var, Var]
 
 
-def remove_in_place_ops(program: Program) -> list[str]:
-    """Returns a warning for each weight that the program reads and overwrites."""
-    rewriter = _Rewriter(program.body)
-    overwritten = rewriter.outer_writes(program.body)
-    rewriter.rewrite(program.body, ChainMap())
-    read = {var for op in program.body.all_ops() for var in op.operands}
-    return [
-        f"The model overwrites its weight {quoted(program.parameters[var])} as it runs. ONNX keeps "
-        "no state, so every run starts from the saved value, as Paddle's first run does."
-        for var in overwritten
-        if var in read and var in program.parameters
-    ]
+def remove_in_place_ops(program: Program) -> None:
+    latest: Latest = ChainMap()
+    _Rewriter(program.body).rewrite(program.body, latest)
+    refuse_kept_state(program, {var: latest[var] for var in latest if var in program.parameters})
 
 
 def _overwritten(op: Op) -> Var | None:

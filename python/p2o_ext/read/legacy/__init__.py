@@ -12,6 +12,7 @@ from p2o_ext.read.legacy.blocks import BlockReader
 from p2o_ext.read.legacy.builder import ProgramBuilder
 from p2o_ext.read.legacy.stored import StoredOp, Variable, decode
 from p2o_ext.read.legacy.unlisted import SlotOrder
+from p2o_ext.read.state import refuse_kept_state
 
 __all__ = ["LegacyModel", "SlotOrder", "read"]
 
@@ -37,18 +38,13 @@ def read(path: Path, slot_order: SlotOrder) -> LegacyModel:
         raise refusals.damaged(path, "an input or output has no name")
     inputs, outputs = list(dict.fromkeys(v for [v] in feeds)), [v for [v] in fetches]
 
-    builder = ProgramBuilder(stored.version)
+    builder = ProgramBuilder(stored.version, stored.has_version)
     body = builder.block
     reassigned = {v for op in stored.ops if op.body or op.type == "assign" for v in op.writes}
     for variable in inputs:
         declared = _input_type(path, variable)
-        if variable in reassigned:
+        if variable in reassigned:  # The file declares the shape of a later value.
             declared = TensorType(declared.dtype, (None,) * len(declared.shape))
-            builder.notes.append(
-                f"The model assigns to its input {quoted(variable.name)}, so the file declares the "
-                "shape of a later value. The export leaves its sizes free; fix them with "
-                "input_shapes."
-            )
         builder.held[variable] = builder.value(declared, variable.name)
         body.arguments.append(builder.held[variable])
     ops = [op for op in stored.ops if op.type not in ("feed", "fetch")]
@@ -60,6 +56,7 @@ def read(path: Path, slot_order: SlotOrder) -> LegacyModel:
 
     input_names, output_names = [v.name for v in inputs], [v.name for v in outputs]
     program = Program(pir.NEWEST_VERSION, body, input_names, output_names, builder.parameters)
+    refuse_kept_state(program, builder.last_values())
     notes = list(dict.fromkeys(builder.notes))
     return LegacyModel(program, [weight.name for weight in stored.weights], notes)
 

@@ -20,8 +20,8 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 class ProgramBuilder:
-    def __init__(self, version: int) -> None:
-        self.version = version
+    def __init__(self, version: int, has_version: bool) -> None:
+        self.version, self.has_version = version, has_version
         self.block = Block([], [], [])
         self.parameters: dict[Var, str] = {}
         #: The numbers that a value made by `constant` holds.
@@ -29,6 +29,7 @@ class ProgramBuilder:
         self.notes: list[str] = []
         self.held: ChainMap[Variable, Var] = ChainMap()
         self._weights: dict[Variable, Var] = {}
+        self._overwritten: dict[Variable, Var] = {}
         self._ids, self._positions = itertools.count(1), itertools.count(1)
 
     def value(self, declared: Type = None, name: str = "") -> Var:
@@ -52,11 +53,12 @@ class ProgramBuilder:
 
     def write(self, variable: Variable, var: Var) -> None:
         if variable in self._weights:
-            self.notes.append(
-                f"The model overwrites its weight {quoted(variable.name)} as it runs. ONNX keeps "
-                "no state, so every run starts from the saved value, as Paddle's first run does."
-            )
+            self._overwritten[variable] = self._weights[variable]
         self.held[variable] = var
+
+    def last_values(self) -> dict[Var, Var]:
+        """Each weight that has been read and then overwritten -> what its variable now holds."""
+        return {var: self.held.get(variable, var) for variable, var in self._overwritten.items()}
 
     @contextmanager
     def inside(self, block: Block, held: dict[Variable, Var]) -> Iterator[None]:

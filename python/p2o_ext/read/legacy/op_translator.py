@@ -10,8 +10,8 @@ from p2o_ext.read import dtypes
 from p2o_ext.read.legacy.builder import ProgramBuilder
 from p2o_ext.read.legacy.spellings import Spelling, common
 from p2o_ext.read.legacy.stored import StoredOp, Unreadable, Variable
+from p2o_ext.read.versions import OLDER_KERNEL, PADDLE_2_6, has_older_kernel
 
-PADDLE_2_2, PADDLE_2_6, PADDLE_3 = 2_002_000, 2_006_000, 3_000_000
 UNDEFINED_DTYPE = "Undefined"
 
 
@@ -52,6 +52,8 @@ class OpTranslator:
 
     def finish(self) -> None:
         op = Op(self.name, self.operands, [], self.attributes)
+        if has_older_kernel(op.name, op.attributes, self.builder.version):
+            op.attributes[OLDER_KERNEL] = True
         slots = [self._variables(slot, at_least=0) for slot in self.outputs]
         for slot, variables in zip(self.outputs, slots, strict=True):
             types = tuple(variable.type for variable in variables)

@@ -13,13 +13,20 @@ from p2o_ext.program import ArrayType, Op, TensorType, Var
 from p2o_ext.read import dtypes
 from p2o_ext.read.legacy.builder import fits_double
 from p2o_ext.read.legacy.op_translator import (
-    PADDLE_2_2,
-    PADDLE_2_6,
-    PADDLE_3,
     UNDEFINED_DTYPE,
     NotUnderstood,
     OpTranslator,
     not_known,
+)
+from p2o_ext.read.versions import (
+    PADDLE_2_1_1,
+    PADDLE_2_2,
+    PADDLE_2_6,
+    PADDLE_3,
+    PADDLE_3_1,
+    PADDLE_3_1_1,
+    PADDLE_3_3,
+    swaps_trace_axes,
 )
 
 Rewrite = Callable[[OpTranslator], None]
@@ -58,11 +65,11 @@ def broadcast_from_axis(op: OpTranslator) -> None:
 
 @rewrite
 def equality(op: OpTranslator) -> None:
-    """Paddle 2 calls floats equal that are less than 1e-8 apart."""
+    """Floats that are less than 1e-8 apart used to be equal."""
     types = [var.type for var in op.operands if var and isinstance(var.type, TensorType)]
     are_whole = types and not any(declared.dtype.is_floating_point() for declared in types)
     broadcast_from_axis(op)
-    if op.builder.version < PADDLE_3 and not are_whole:
+    if op.builder.version < PADDLE_3_1 and not are_whole:
         op.name = op.name.replace("equal", "nearly_equal")
 
 
@@ -86,9 +93,10 @@ def power(op: OpTranslator) -> None:
 
 @rewrite
 def round_halves(op: OpTranslator) -> None:
-    """Paddle 3 writes `decimals`, and rounds halves to even."""
-    if "decimals" not in op.stored.attributes:
-        op.become("round_halves_away", *op.operands)
+    """A build that records no version is Paddle 3 if it writes `decimals`."""
+    is_new_build = not op.builder.version and "decimals" in op.stored.attributes
+    if op.builder.version < PADDLE_3_1 and not is_new_build:
+        op.name = "round_halves_away"
 
 
 @rewrite
@@ -130,11 +138,9 @@ def fully_connected(op: OpTranslator) -> None:
 
 @rewrite
 def trace(op: OpTranslator) -> None:
-    """Paddle 2 takes the earlier axis for the rows, whichever is named first."""
-    if op.name == "trace" and op.builder.version < PADDLE_3:
-        rank = max(len(_declared(op.operands[0]).shape), 1)
-        if op.attributes["axis1"] % rank > op.attributes["axis2"] % rank:
-            op.attributes["offset"] *= -1
+    if op.name == "trace" and op.builder.version < PADDLE_3_1:
+        rank = len(_declared(op.operands[0]).shape)
+        op.attributes["offset"] *= -1 if swaps_trace_axes(op.attributes, rank) else 1
 
 
 @rewrite
@@ -149,11 +155,14 @@ def dot(op: OpTranslator) -> None:
 
 
 def _dropped_by_paddle(op: OpTranslator, **usual: float) -> dict[str, float] | None:
-    """Unusual values of attributes that Paddle heeded before 2.6, if the file is that old."""
+    """Unusual values of attributes that Paddle heeded before 2.6, if the file is that old.
+
+    An own build, whose version is 0, is: no later Paddle has a function that sets them.
+    """
     given = {name: op.attributes.pop(name) for name in usual}
     if given == usual or op.builder.version >= PADDLE_2_6:
         return None
-    if op.builder.version:
+    if op.builder.has_version:
         return given
     op.builder.notes.append(
         f"{op.stored.type} at {quoted(op.target.name)} has the attributes {given}, which Paddle "
@@ -195,7 +204,7 @@ def hard_swish(op: OpTranslator) -> None:
 
 @rewrite
 def hard_shrink(op: OpTranslator) -> None:
-    if op.builder.version < PADDLE_3:
+    if op.builder.version < PADDLE_3_1_1:
         op.name = "hardshrink_exclusive"
 
 
@@ -204,12 +213,6 @@ def soft_relu(op: OpTranslator) -> None:
     bound = op.attributes["threshold"]
     clipped = op.builder.emit("hardtanh", *op.operands, t_min=-bound, t_max=bound)
     op.become("softplus", clipped, beta=1.0, threshold=20.0)
-
-
-@rewrite
-def grid_sample(op: OpTranslator) -> None:
-    if op.attributes["mode"] == "nearest" and op.builder.version < PADDLE_3:
-        op.attributes["halves_away_from_zero"] = True
 
 
 @rewrite
@@ -232,11 +235,11 @@ def _scaled_sizes(op: OpTranslator, scales: list[float]) -> Var:
 
 @rewrite
 def resize(op: OpTranslator) -> None:
-    """Paddle 2 multiplies a size by its scale in float32, where 10 * 0.7 is 7."""
+    """Before Paddle 3.3, a size is multiplied by its scale in float32, where 10 * 0.7 is 7."""
     _, size, size_list, given = op.operands
     scales = op.attributes["scale"]
     is_exact = not given and all(scale * 64 % 1 == 0 for scale in scales)
-    if not (size or size_list or is_exact) and op.builder.version < PADDLE_3:
+    if not (size or size_list or is_exact) and op.builder.version < PADDLE_3_3:
         op.operands[1] = _scaled_sizes(op, scales)
 
 
@@ -422,6 +425,13 @@ def slice_tensor_or_array(op: OpTranslator) -> None:
         op.become("slice_array_dense", source, starts)
 
 
+def _slicing_rule(op: OpTranslator) -> str:
+    """Backward steps used to be counted from the end. The change came between 2.1.1 and 2.2."""
+    if op.stored.type != "strided_slice" or op.builder.version >= PADDLE_2_2:
+        return op.stored.type
+    return "from_end" if 0 < op.builder.version <= PADDLE_2_1_1 else "from_either"
+
+
 def _python_bounds(op: OpTranslator, dropped: list[int]) -> None:
     """The last three operands are starts, ends and steps."""
     steps = op.builder.constants.get(op.operands[-1])
@@ -436,20 +446,13 @@ def _python_bounds(op: OpTranslator, dropped: list[int]) -> None:
             *op.operands[-3:],
             axes=op.attributes["axes"],
             decrease_axis=dropped,
-            rule=op.stored.type if is_old else "python",
+            rule=_slicing_rule(op) if is_old else "python",
         )
 
 
 @rewrite
 def strided_slice(op: OpTranslator) -> None:
     dropped, constant = op.attributes.pop("decrease_axis"), op.builder.constant
-    steps = op.builder.constants.get(op.operands[-1])
-    if op.builder.version < PADDLE_2_2 and isinstance(steps, list) and min(steps, default=0) < -1:
-        op.builder.notes.append(
-            f"strided_slice at {quoted(op.target.name)} goes backward in steps of {-min(steps)}. "
-            "The export counts them from the start, as Python and Paddle 2.6 do. Paddle 1.8 "
-            "counted them from the end, and the file may be as old as that."
-        )
     _python_bounds(op, dropped)
     if dropped:
         op.reduces = True

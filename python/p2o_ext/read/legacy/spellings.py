@@ -53,6 +53,8 @@ class Common:
     slots: dict[str, dict[str, str]]
     sequence_ops: re.Pattern[str]
     quantising_ops: re.Pattern[str]
+    own_ops: re.Pattern[str]
+    own_ops_of_paddle_3: re.Pattern[str]
 
 
 @functools.cache

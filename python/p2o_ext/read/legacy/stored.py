@@ -72,6 +72,8 @@ class StoredOp:
 class StoredProgram:
     #: Of the Paddle that saved it, 2006002 for 2.6.2. Early releases and own builds write 0.
     version: int
+    #: Whether it has the field at all.
+    has_version: bool
     ops: list[StoredOp]
     weights: list[Variable]
 
@@ -85,7 +87,8 @@ def decode(path: Path) -> StoredProgram:
         raise refusals.too_many_ops(path)
     decoder = _Decoder(path, message.blocks)
     ops, _ = decoder.block(0)
-    return StoredProgram(message.version.number, ops, list(decoder.weights.values()))
+    weights = list(decoder.weights.values())
+    return StoredProgram(message.version.number, message.HasField("version"), ops, weights)
 
 
 def _text(data: bytes) -> str:

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 
 from p2o_ext.errors import quoted
 from p2o_ext.program import ListType, Op, Var
+from p2o_ext.read.custom_ops import custom_name
 from p2o_ext.read.legacy.builder import ProgramBuilder
 from p2o_ext.read.legacy.op_translator import NotUnderstood, not_known
 from p2o_ext.read.legacy.spellings import common
 from p2o_ext.read.legacy.stored import StoredOp, Unreadable, Variable
+from p2o_ext.read.versions import PADDLE_3
 
 #: An op's name -> its input and output slots in their declared order, if a rule gives them.
 SlotOrder = Callable[[str], tuple[Sequence[str], Sequence[str]] | None]
@@ -22,19 +24,20 @@ _SEQUENCES = (
 
 
 def add_unlisted(builder: ProgramBuilder, stored: StoredOp, slot_order: SlotOrder) -> None:
-    if stored.type == "if":
-        raise NotUnderstood("its name is that of a branch, and it has no blocks")
     if stored.computed:
         raise NotUnderstood(f"its attribute {quoted(min(stored.computed))} is a tensor")
     for name, value in stored.attributes.items():
         if isinstance(value, Unreadable):
             raise not_known(name, value)
     inputs, outputs = stored.inputs, stored.outputs
-    if (declared := slot_order(stored.type)) is not None:
+    known_as = (
+        stored.type if _is_paddles(stored.type, builder.version) else custom_name(stored.type)
+    )
+    if (declared := slot_order(known_as)) is not None:
         inputs = _in_order(stored.type, "inputs", inputs, declared[0])
         outputs = _in_order(stored.type, "outputs", outputs, declared[1])
 
-    op = Op(stored.type, [_operand(builder, *slot) for slot in inputs.items()], [])
+    op = Op(known_as, [_operand(builder, *slot) for slot in inputs.items()], [])
     op.attributes = stored.attributes
     if common().sequence_ops.fullmatch(op.name):
         op.refusal = _SEQUENCES
@@ -52,6 +55,12 @@ def add_unlisted(builder: ProgramBuilder, stored: StoredOp, slot_order: SlotOrde
     for split in splits:
         builder.add(split)
     builder.held.update(written)
+
+
+def _is_paddles(op: str, version: int) -> bool:
+    is_paddle_2 = 0 < version < PADDLE_3
+    lists = common().own_ops, *(() if is_paddle_2 else (common().own_ops_of_paddle_3,))
+    return any(names.fullmatch(op) for names in (*lists, common().quantising_ops))
 
 
 def _in_order(op: str, kind: str, slots: Slots, listed: Sequence[str]) -> Slots:
