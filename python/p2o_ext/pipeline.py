@@ -9,6 +9,7 @@ from pathlib import Path
 from p2o_ext.collector import collector_paused
 from p2o_ext.errors import printable
 from p2o_ext.lower.conversion import Conversion, lower
+from p2o_ext.onnx_passes.check_integers import check_integers
 from p2o_ext.onnx_passes.check_target import check_target
 from p2o_ext.onnx_passes.clamp_inf import clamp_infinities
 from p2o_ext.onnx_passes.context import PassContext
@@ -45,7 +46,14 @@ PADDLE_PASSES = (
     batch_norm_to_affine,
 )
 #: Each looks at the options and the target to see whether it has work.
-ONNX_PASSES = (arrange_int8, clamp_infinities, convert_to_fp16, check_target, warn_of_runtime)
+ONNX_PASSES = (
+    arrange_int8,
+    clamp_infinities,
+    convert_to_fp16,
+    check_target,
+    check_integers,
+    warn_of_runtime,
+)
 
 
 def convert(source: ModelSource, options: Options) -> Conversion:

@@ -89,6 +89,7 @@ def open_source(model: Any, options: Options) -> Iterator[ModelSource]:
                 layer = save_live(model, options.input_spec, options, path)
             with collector_paused():
                 saved = open_model(path, options.params_file, rules.slot_order)
+                rules.assign_to_custom_ops(saved.program)
                 if layer:
                     layer.arrange(saved.program)
                 simplify(saved.program)

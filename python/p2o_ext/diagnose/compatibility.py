@@ -17,7 +17,7 @@ from p2o_ext.diagnose.suggest_cut import suggest_cut
 from p2o_ext.errors import ExportError
 from p2o_ext.options import LOWEST_OPSET, AtLeast, Options, Shapes
 from p2o_ext.pipeline import convert
-from p2o_ext.results import Blocker, TensorInfo
+from p2o_ext.results import Blocker
 from p2o_ext.source import ModelSource
 from p2o_ext.targets.profile import find_profile, runtimes
 
@@ -49,18 +49,11 @@ def compatibility(
 def _compatibility_with(source: ModelSource, options: Options, shapes: Shapes) -> Compatibility:
     target = str(options.target)
     chosen, conversion = convert_as_asked(source, replace(options, opset=AtLeast(LOWEST_OPSET)))
-    blockers = (*_open_inputs(target, conversion.inputs), *conversion.blockers)
+    blockers = conversion.blockers
     if not blockers:
         return Compatibility(target, chosen.opset)
     flags, lowest = _remedy(source, replace(options, opset=richest_opset(target)), shapes, blockers)
     return Compatibility(target, None, blockers, shlex.join(flags) if lowest else None, lowest)
-
-
-def _open_inputs(target: str, inputs: Sequence[TensorInfo]) -> Iterator[Blocker]:
-    """An export only warns of these, since the target's own converter can still fix them."""
-    for end in inputs if "fixed_inputs" in find_profile(target).quirks else ():
-        if not all(isinstance(size, int) for size in end.shape):
-            yield Blocker("input", end.name, "its sizes must be fixed", None)
 
 
 def _remedy(

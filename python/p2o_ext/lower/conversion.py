@@ -13,6 +13,7 @@ from p2o_ext import _core
 from p2o_ext._core import Unsupported
 from p2o_ext.builder.assemble import assemble
 from p2o_ext.builder.emitter import Emitter
+from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Value
 from p2o_ext.legalize.legalizer import Legalizer, padder_of
 from p2o_ext.lower.converter import Converter, OpSource
@@ -91,6 +92,8 @@ def _input_blockers(emitter: Emitter, graph_io: GraphIO) -> Iterator[Blocker]:
             yield Blocker("input", name, reason, None)
         elif 0 in (value.dims or ()) and "empty" in profile.never.get("any", ()):
             yield Blocker("input", name, f"{profile.name} takes no empty input", None)
+        elif "fixed_inputs" in profile.quirks and fixed(value.dims) is None:
+            yield Blocker("input", name, f"{profile.name} needs fixed sizes", None)
 
 
 def _outputs(
@@ -164,7 +167,7 @@ def _op_counts(sources: Mapping[Op, OpSource], rules: Rules) -> tuple[OpInfo, ..
     counts = Counter(
         (rules.registered_as(op.name) if source == "user" else op.name, source, rung)
         for op, (source, rung) in sources.items()
-        if "." not in op.name
+        if op.is_custom or "." not in op.name
     )
     ops = (OpInfo(name, count, source, rung) for (name, source, rung), count in counts.items())
     return tuple(sorted(ops, key=lambda entry: (entry.op, entry.source, entry.rung or 0)))

@@ -72,7 +72,7 @@ def _matching(body: Block, names: Collection[str]) -> set[Op]:
                     f"before that: {quoted(outer.label)}."
                 )
         if not found:
-            types = sorted({op.name for op in body.ops if "." not in op.name})
+            types = sorted({op.name for op in body.ops if op.is_custom or "." not in op.name})
             more = " ..." * (len(types) > _MOST_LISTED)
             near = [kind for kind in types if kind[:4] in name or name[:4] in kind] or types
             raise OptionError(
