@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import logging
-import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from p2o_ext import api
-from p2o_ext.errors import ExportError, OptionError
-from p2o_ext.options import AtLeast, PathArgument, as_path, check_opset
+from p2o_ext.errors import ExportError, OptionError, internal_errors_reported
+from p2o_ext.options import AtLeast, Options, PathArgument, as_path, check_opset
+from p2o_ext.preprocess.feeds import Feeder
+from p2o_ext.read.live import LiveLayer, import_paddle, title
+from p2o_ext.read.live.arguments import leaves
 from p2o_ext.results import Export
+from p2o_ext.samples.generate import declared_inputs
+from p2o_ext.source import open_source
+from p2o_ext.verification import check_live
+from p2o_ext.write.temporary import temporary_folder
 
 __all__ = ["dygraph2onnx", "export"]
 
@@ -72,13 +78,13 @@ def export(
         "enable_experimental_op": enable_experimental_op,
     }
     answer_settings(settings, custom_op_info, _log.warning)
-    with tempfile.TemporaryDirectory(prefix="p2o_ext-") as folder:
+    with temporary_folder() as folder:
         result = export_from_opset(
             model_filename,
             opset_version,
             auto_upgrade_opset,
             _log.warning,
-            save_file=Path(folder, "model.onnx") if save_file is None else save_file,
+            save_file=folder / "model.onnx" if save_file is None else save_file,
             params_file=params_filename or None,
             target=target_for(deploy_backend),
             fold_constants=bool(enable_optimize) and optimize_tool not in (None, "None"),
@@ -88,7 +94,7 @@ def export(
             print(f"{entry.op}: {entry.count} by {entry.source}, on rung {entry.rung}")
         if save_file is not None:
             return None
-        if len(list(Path(folder).iterdir())) > 1:
+        if any(folder.glob("*.data")):
             raise ExportError("A model of over 2 GB cannot be returned as bytes. Pass save_file.")
         return result.path.read_bytes()
 
@@ -101,17 +107,26 @@ def dygraph2onnx(
     **configs: Any,
 ) -> None:
     """What paddle.onnx.export calls. The outputs keep the order and names of paddle.jit.save."""
-    import paddle
-
+    import_paddle()
     for name in sorted(configs.keys() - {*_SAVE_CONFIGS, *_EXPORT_CONFIGS}):
         _log.warning("%s has no effect: paddle2onnx has no such setting.", name)
     saving = {name: configs[name] for name in _SAVE_CONFIGS if name in configs}
     exporting = {ours: configs[name] for name, ours in _EXPORT_CONFIGS.items() if name in configs}
     path = as_path(save_file, "save_file")
-    with tempfile.TemporaryDirectory(prefix="p2o_ext-") as folder:
-        prefix = str(Path(folder, "model"))
-        paddle.jit.save(layer, prefix, input_spec, **saving)
+    with temporary_folder() as folder:
+        prefix = folder / "model"
+        live = LiveLayer(layer, input_spec, prefix, title(layer), _examples(input_spec), **saving)
+        with internal_errors_reported(), open_source(prefix, Options()) as source:
+            live.arrange(source.saved.program)  # Of this copy only.
+            inputs = declared_inputs(source.saved.program)
+            source = replace(source, name=live.name.replace("the", "The", 1), layer=live)
+            check_live(source, inputs, Feeder(source.saved, inputs, {}), ())
         export(prefix, None, path, opset_version, **exporting)
+
+
+def _examples(input_spec: Any) -> dict[str, Any]:
+    """paddle.jit.save names an input after the tensor that stands for it."""
+    return {x.name: x.numpy() for _, x in leaves(input_spec) if hasattr(x, "numpy")}
 
 
 def answer_settings(

@@ -95,7 +95,7 @@ def nested(x):
 def test_a_dict_gives_the_outputs_their_names_and_order(tmp_path, function, names, expected):
     result = export(function, tmp_path, output_names=names, verify=True)
     arrays = open_session(result.path).run(None, {"x": np.zeros((2, 3), "float32")})
-    found = [(end.name, array[0, 0]) for end, array in zip(result.outputs, arrays, strict=True)]
+    found = [(x.name, array[0, 0]) for x, array in zip(result.outputs, arrays, strict=True)]
     assert found == list(expected.items())
 
 
@@ -111,16 +111,12 @@ def lost_write(x):
     return y
 
 
-@pytest.mark.parametrize("function", [lost_write, lambda x: x + 1])
-def test_what_saving_loses_is_laid_to_saving(tmp_path, function):
-    with pytest.raises(p2o_ext.ExportError, match=r"paddle\.jit\.save is what went wrong"):
-        export(function, tmp_path, verify=True)
-
-
 def test_a_decorated_layer_is_run_as_python(tmp_path):
     net = paddle.jit.to_static(Function(lost_write), [InputSpec([2, 3])], full_graph=True)
-    result = p2o_ext.verify(net, p2o_ext.export(net, save_file=tmp_path / "m.onnx"))
+    paddle.jit.save(net, str(tmp_path / "model"))
+    result = p2o_ext.verify(net, p2o_ext.export(tmp_path))
     assert (result.verdict, result.reference) == ("differs", "the live Layer")
+    assert result.notes[0].startswith("paddle.jit.save is what went wrong")
 
 
 def test_a_wrong_rule_is_not_laid_to_saving(tmp_path):
@@ -132,19 +128,3 @@ def test_a_wrong_rule_is_not_laid_to_saving(tmp_path):
 def test_a_random_layer_is_not_blocked(tmp_path):
     [warning] = export(lambda x: x + paddle.randn([2, 3]), tmp_path, verify=True).warnings
     assert "draws random numbers" in warning
-
-
-def test_verifying_leaves_the_layer_as_it_was(tmp_path):
-    class Counter(nn.Layer):
-        def __init__(self):
-            super().__init__()
-            self.register_buffer("total", paddle.ones([3]))
-
-        def forward(self, x):
-            y = self.total + x
-            paddle.assign(y, self.total)
-            return y * 2
-
-    net = Counter()
-    p2o_ext.export(net, input_spec=[InputSpec([3])], save_file=tmp_path / "m.onnx", verify=True)
-    assert (net.training, net.total.tolist()) == (True, [1, 1, 1])

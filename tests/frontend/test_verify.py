@@ -85,7 +85,7 @@ def test_a_rule_that_leaves_no_node_is_a_suspect(op_case, rng):
     assert [place.split(".")[0] for place in first.unchecked] == ["tanh"]
 
 
-def test_a_fault_inside_a_loop_is_laid_to_the_loop(op_case, rng):
+def test_a_bug_inside_a_loop_is_laid_to_the_loop(op_case, rng):
     def graph(x):
         start = [paddle.zeros([1], "int64"), x.exp()]
         loop = paddle.static.nn.while_loop(
@@ -146,7 +146,7 @@ def test_wrong_arguments_are_refused(op_case, rng, tmp_path):
         "not an array of numbers": {"feed": {"x0": ["a", "b"]}},
         r"not an \.npz file": {"feed": text},
         "feed .* cannot be read": {"feed": tmp_path / "absent.npz"},
-        "must be a path": {"feed": [ids]},
+        "A sample must be": {"feed": [ids]},
         "rtol must be a finite number": {"rtol": -1},
         "op library .* is not a file": {"op_libraries": ["absent.so"]},
         "not an ONNX model": {"onnx_file": text},

@@ -12,8 +12,8 @@ import pytest
 import p2o_ext
 from onnxbase import DATA, normal
 from p2o_ext.cli import main
+from p2o_ext.read.config import configured_image_size
 from p2o_ext.verification import describe, paddle_side
-from p2o_ext.verification.preprocessing import configured_image_size
 from verifying import rule, warm_workers  # noqa: F401
 
 TIED = np.float32([[0, 2, 0, 2, 1, 0, 2, 0]])
@@ -53,7 +53,10 @@ def test_results_without_a_number_prove_nothing(op_case, rng, tmp_path, capsys):
     assert main(["export", str(case.folder), "-o", str(file), "--verify"]) == 0
 
     out, err = capsys.readouterr()
-    assert ("verified" in out, "warning: The export could not be confirmed" in err) == (False, True)
+    assert ("verified against" in out, "warning: The export could not be confirmed" in err) == (
+        False,
+        True,
+    )
     assert main(["verify", str(case.folder), str(file)]) == 3
     result = p2o_ext.verify(case.folder, file)
     assert (result.ok, result.verdict) == (False, "cannot tell")
@@ -120,7 +123,7 @@ def test_only_a_stable_sort_must_keep_the_order_of_ties(op_case, stable, verdict
         assert verified(case, [TIED]).verdict == verdict
 
 
-def test_a_tie_hides_no_fault_after_it(op_case):
+def test_a_tie_hides_no_bug_after_it(op_case):
     case = op_case(lambda x: (paddle.topk(x, 3)[1].astype("float32") / 9).tanh(), [TIED])
     with rule("topk", picking([2, 2, 2], [6, 3, 1])):
         assert verified(case, [TIED]).ok
@@ -136,14 +139,14 @@ def test_random_numbers_block_nothing_and_hide_nothing(op_case, rng):
         assert verified(case).first_divergence.op == "tanh"
 
 
-def test_cancellation_is_not_a_fault(op_case, rng):
+def test_cancellation_is_not_a_bug(op_case, rng):
     feed = [normal(rng, 6, 500) * 100]
     case = op_case(lambda x: (x - x.mean(1, True)).sum(1), feed)
     result = verified(case, feed)
     assert (result.verdict, result.first_divergence) == ("cannot tell", None)
 
 
-def test_halves_that_are_rounded_otherwise_are_a_fault(op_case):
+def test_halves_that_are_rounded_otherwise_are_a_bug(op_case):
     feed = [np.arange(100, dtype="float32") + 0.5]
     case = op_case(paddle.round, feed)
     with rule("round", lambda g, x, **_: g.op("Floor", x + 0.5)):
@@ -191,7 +194,7 @@ def test_recorded_results_take_the_place_of_paddle(tmp_path, monkeypatch):
     with pytest.raises(p2o_ext.ExportError, match=r"Paddle is not installed.*`expected=`"):
         p2o_ext.verify(folder, file, feed)
     by_name = {
-        end.name: x.tolist() for end, x in reversed([*zip(file.outputs, arrays, strict=True)])
+        entry.name: x.tolist() for entry, x in reversed([*zip(file.outputs, arrays, strict=True)])
     }
     for expected in (arrays, by_name, folder / "expected.npz"):
         assert p2o_ext.verify(folder, file, feed, expected=expected).ok

@@ -22,10 +22,10 @@ def _table(rows: Iterable[Sequence[object]]) -> str:
 
 def _inputs_and_outputs(model: Export | Inspection) -> str:
     rows = []
-    for kind, ends in (("input", model.inputs), ("output", model.outputs)):
-        for end in ends:
-            shape = ", ".join("?" if size is None else str(size) for size in end.shape)
-            rows.append((kind, end.name, end.dtype, f"[{shape}]"))
+    for kind, tensors in (("input", model.inputs), ("output", model.outputs)):
+        for tensor in tensors:
+            shape = ", ".join("?" if size is None else str(size) for size in tensor.shape)
+            rows.append((kind, tensor.name, tensor.dtype, f"[{shape}]"))
     return _table(rows)
 
 

@@ -6,15 +6,19 @@ import logging
 import math
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from p2o_ext.errors import ExportError, OptionError
 from p2o_ext.options import Feed, Options, PathArgument, as_path
+from p2o_ext.preprocess.feeds import Feeder
+from p2o_ext.samples import Samples, open_samples
 from p2o_ext.source import ModelSource
-from p2o_ext.verification.feeds import Expected, read_expected, read_feed
+from p2o_ext.verification.exchange import Sample
+from p2o_ext.verification.expected import Expected, read_expected
 from p2o_ext.verification.judge import Judge
+from p2o_ext.verification.live_check import check_live
 from p2o_ext.verification.onnx_file import OnnxFile
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.report import (
@@ -25,9 +29,11 @@ from p2o_ext.verification.report import (
     Verification,
     describe,
     headline,
+    short_verdict,
 )
 from p2o_ext.verification.runtime import FLOAT16, choose_runtime
-from p2o_ext.verification.session import Session
+from p2o_ext.verification.session import LayerSession, RecordSession, Session
+from p2o_ext.verification.tally import Tally
 from p2o_ext.worker.client import Worker
 
 __all__ = [
@@ -40,6 +46,7 @@ __all__ = [
     "OutputCheck",
     "Verification",
     "approve",
+    "check_live",
     "describe",
     "verify_file",
 ]
@@ -51,7 +58,7 @@ NOT_VERIFIED = "The export could not be confirmed."
 def verify_file(
     source: ModelSource,
     file: OnnxFile,
-    feed: Feed | None,
+    feed: Feed | Samples | None,
     *,
     rtol: float | None = None,
     atol: float | None = None,
@@ -61,65 +68,100 @@ def verify_file(
 ) -> Verification:
     """A mismatch is a result. Whatever prevents the comparison is an ExportError."""
     program = source.saved.program
-    chosen, notes = choose_runtime(runtime, file.options.get("target"))
-    usual = FLOAT16 if file.uses_float16 else chosen.tolerance
+    choice = choose_runtime(runtime, file.options.get("target"))
+    usual = FLOAT16 if file.uses_float16 else choice.runtime.tolerance
     tolerance = replace(
         usual, rtol=_bound("rtol", rtol, usual.rtol), atol=_bound("atol", atol, usual.atol)
     )
-    libraries = _libraries(op_libraries)
-    _check_same_io(source, file)
-    if expected is not None and feed is None and file.inputs:
-        raise OptionError("`expected` needs the feed on which it was recorded.")
-    dropped = set((source.whole or program).input_names) - set(program.input_names)
-    arrays = [] if feed is None else read_feed(feed, file.inputs, program.input_names, dropped)
-    fed = dict(enumerate(arrays))
+    # A user who lowers atol means to compare small values.
+    faint = min(tolerance.atol, usual.atol) / usual.rtol
+    judge, libraries = Judge(program, tolerance, faint), _libraries(op_libraries)
+    feeder = _feeder(source, file)
+    _check_same_io(source, file, feeder)
+    samples = None if feed is None else open_samples(feed, source.scratch)
+    if expected is not None and (len(samples) > 1 if samples else file.inputs):
+        raise OptionError("`expected` needs the feed on which it was recorded, and only that one.")
 
     # Workers of their own: their libraries can clash, and must not meet later exports.
-    paddle_worker, runtime_worker = Worker("Paddle"), Worker(str(chosen))
-    onnx = OnnxSide(file, len(program.output_names), chosen, runtime_worker, source.scratch)
-    session = Session(source, onnx, Judge(program, tolerance), libraries, paddle_worker)
+    paddle_worker, runtime_worker = Worker("Paddle"), Worker(str(choice.runtime))
+    onnx = OnnxSide(file, len(program.output_names), choice.runtime, runtime_worker, source.scratch)
+    kind = LayerSession if source.layer and not source.whole else Session
+    session = (kind if expected is None else RecordSession)(
+        source, onnx, judge, libraries, paddle_worker
+    )
+    if isinstance(session, RecordSession) and expected is not None:
+        session.recorded = read_expected(expected, file, program.output_names)
+    tally = Tally(len(program.output_names))
     try:
-        if expected is not None:
-            recorded = read_expected(expected, file, program.output_names)
-            reference, outputs = "the expected results", session.against_record(fed, recorded)
-        elif source.layer:
-            reference, outputs = "the live Layer", session.against_layer(fed)
+        if samples:
+            for comparison in session.on_samples(_stream(feeder, samples, "Verifying")):
+                tally.add(comparison)
         else:
-            reference, outputs = "Paddle", session.against_paddle(fed)
+            tally.add(session.on_generated(feeder))
+        outputs = tally.conclude(session.explain)
     finally:
         paddle_worker.stop()
         runtime_worker.stop()
+    computed_in, not_run_in = choice.as_run(onnx.remarks)
     return Verification(
         tuple(outputs),
-        session.first_divergence,
+        tally.first_divergence,
         tolerance.rtol,
         tolerance.atol,
-        generated_inputs=len(fed) < len(file.inputs),
+        generated_inputs=not samples and bool(file.inputs),
         uses_float16=file.uses_float16,
-        runtime=str(chosen),
-        reference=reference,
-        notes=(*notes, *onnx.remarks, *session.notes),
+        runtime=str(choice.runtime),
+        reference=session.reference,
+        notes=tuple(filter(None, (choice.note, *onnx.remarks, *session.notes))),
+        samples=len(samples) if samples else 1,
+        worst_sample=tally.worst_sample or None,
+        not_run_in=not_run_in,
+        computed_in=computed_in,
     )
 
 
 def approve(source: ModelSource, staged: Path, options: Options) -> tuple[str, list[str]]:
-    """For export's `verify`: raises if the file must not be put in place.
+    """The checks of an export. Raises if the file must not be put in place.
 
-    Returns the verdict, and warnings.
+    Returns the verdict of `verify`, and warnings.
     """
-    if (wanted := options.verify) is False:
+    if options.verify is False and not source.layer:
         return "", []
-    result = verify_file(source, OnnxFile(staged), None if wanted is True else wanted)
+    file = OnnxFile(staged)
+    feed = options.samples if isinstance(options.verify, bool) else options.verify
+    samples = None if feed is None else open_samples(feed, source.scratch)
+    if source.layer:
+        feeder = _feeder(source, file)
+        check_live(source, file.inputs, feeder, _stream(feeder, samples) if samples else ())
+    if options.verify is False:
+        return "", []
+    result = verify_file(source, file, samples)
     if result.verdict == DIFFERS:
         raise ExportError(
             f"{source.name} was not exported, because the ONNX model's results differ from "
             f"Paddle's.\n{describe(result)}"
         )
+    warnings = list(result.notes)
     if result.ok:
         logging.getLogger("p2o_ext").info("%s", headline(result))
-        return "verified against Paddle", list(result.notes)
-    doubts = (f"{x.name}: {x.detail}." for x in result.outputs if not x.ok)
-    return "not confirmed", [" ".join([NOT_VERIFIED, headline(result), *doubts]), *result.notes]
+    else:
+        doubts = (f"{x.name}: {x.detail}." for x in result.outputs if not x.ok)
+        warnings.insert(0, " ".join([NOT_VERIFIED, headline(result), *doubts]))
+    return short_verdict(result), warnings
+
+
+def _feeder(source: ModelSource, file: OnnxFile) -> Feeder:
+    program = source.saved.program
+    dropped = set((source.whole or program).input_names) - set(program.input_names)
+    return Feeder(source.saved, file.inputs, file.metadata, dropped)
+
+
+def _stream(feeder: Feeder, samples: Samples, step: str = "") -> Iterator[Sample]:
+    """With a progress bar, if the `step` has a name."""
+    feeds = feeder.feeds(samples)
+    for name, feed in feeds.with_progress(step) if step else feeds:
+        arrays = list(feed.values())
+        yield Sample(name if len(samples) > 1 else "", arrays, feeder.for_paddle(arrays))
 
 
 def _bound(name: str, given: float | None, usual: float) -> float:
@@ -139,9 +181,9 @@ def _libraries(given: Sequence[PathArgument]) -> list[Path]:
     return paths
 
 
-def _check_same_io(source: ModelSource, file: OnnxFile) -> None:
+def _check_same_io(source: ModelSource, file: OnnxFile, feeder: Feeder) -> None:
     program = source.saved.program
-    theirs = len(program.input_names), len(program.output_names)
+    theirs = len(feeder.saved_names), len(program.output_names)
     own = file.output_names[: theirs[1]]
     # In a padded file, the counts of real rows follow the model's own outputs.
     counts = {f"{name}_count" for name in own} if "static_shapes" in file.options else set()

@@ -12,6 +12,7 @@ from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
 from p2o_ext.lower.converter import result_name
 from p2o_ext.program import Op, Program, TensorType, Var
+from p2o_ext.verification.exchange import Sample
 from p2o_ext.verification.judge import Judge
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.paddle_side import PaddleSide
@@ -51,9 +52,9 @@ class Search:
         paddle: PaddleSide,
         onnx: OnnxSide,
         judge: Judge,
-        inputs: Sequence[Array],
+        sample: Sample,
     ) -> None:
-        self._paddle, self._onnx, self._judge, self._inputs = paddle, onnx, judge, inputs
+        self._paddle, self._onnx, self._judge, self._sample = paddle, onnx, judge, sample
         body = program.body
         self._makers = {var: op for op in body.ops for var in op.results}
         self._renumbered = _renumbered(body.ops, onnx.file.makers)
@@ -109,8 +110,8 @@ class Search:
     def read(self, probes: Sequence[Probe]) -> list[Reading]:
         if not probes:
             return []
-        expected = self._paddle.values(self._inputs, [probe.var for probe in probes])
-        got = self._onnx.values(self._inputs, [probe.onnx_name for probe in probes], expected)
+        expected = self._paddle.values(self._sample, [probe.var for probe in probes])
+        got = self._onnx.values(self._sample, [probe.onnx_name for probe in probes], expected)
         return [
             Reading(probe, theirs, ours, self._judge.intermediate(theirs, ours))
             for probe, theirs, ours in zip(probes, expected, got, strict=True)
@@ -133,7 +134,7 @@ class Search:
         if unsized := [probe for probe in probes if probe not in self._sizes]:
             try:
                 names = [probe.onnx_name for probe in unsized]
-                sizes: Iterable[int] = self._onnx.element_counts(self._inputs, names)
+                sizes: Iterable[int] = self._onnx.element_counts(self._sample, names)
             except ExportError:
                 sizes = itertools.repeat(_MOST_ELEMENTS // _MOST_VALUES)
             self._sizes.update(zip(unsized, sizes, strict=False))

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
 
-ATTENTION = "ms_deformable_attn"
 #: Running a whole model may take this many times the worker's usual time limit.
 PATIENCE = 10
+
+
+class Sample(NamedTuple):
+    #: For messages. Empty if it is the only one.
+    name: str
+    #: In the order of each side's inputs. They differ if the file has its own pre-processing.
+    onnx: Sequence[Array]
+    paddle: Sequence[Array]
 
 
 class RunFailed(ExportError):

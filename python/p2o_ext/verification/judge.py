@@ -15,11 +15,16 @@ from p2o_ext.verification.report import OutputCheck
 
 #: Only a model with an op that has one of these in its name can be a detector.
 _SELECTING = ("nms", "topk", "argsort", "proposals")
+#: Below this, the usual atol allows more than the usual rtol does.
+FAINT = 1e-3
+#: A few zeros may well be labels.
+_MOST_LABELS = 16
 
 
 class Judge:
-    def __init__(self, program: Program, tolerance: Tolerance) -> None:
-        self.tolerance = tolerance
+    def __init__(self, program: Program, tolerance: Tolerance, faint: float = FAINT) -> None:
+        """An output shows nothing unless some magnitude in it is above `faint`."""
+        self.tolerance, self._faint = tolerance, faint
         names = {op.name for op in program.body.all_ops()}
         self._may_detect = any(part in name for name in names for part in _SELECTING)
         is_quantized = any(map(_quantizes, program.body.all_ops()))
@@ -44,19 +49,36 @@ class Judge:
     def intermediate(self, expected: Array, got: Array) -> OutputCheck:
         return self._compare("", expected, got, self.tolerance, by_part=False)
 
-    def weighed(self, check: OutputCheck, expected: Array, is_generated: bool) -> OutputCheck:
-        """Agreement on nothing proves nothing. A user's own feed may mean to find nothing."""
-        if not check.ok:
-            return check
-        if expected.size and not np.isfinite(expected).any():
-            return check.in_doubt("give a feed on which it does")
-        is_blank = not expected.size or (self._may_detect and holds_only_padding(expected))
-        if is_blank and is_generated:
-            return check.in_doubt("the model finds nothing in generated inputs, so give a feed")
-        return check
+    def is_blank(self, output: Array) -> bool:
+        """Whether a model that always gave zeros, or found nothing, would come near it."""
+        if self._may_detect and holds_only_padding(output):
+            return True
+        if output.dtype.kind != "f":
+            return not output.any()
+        return not (np.abs(output[np.isfinite(output)]) > self._faint).any()
+
+    def shows_nothing(self, outputs: Sequence[Array]) -> bool:
+        are_labels = (x.dtype.kind != "f" and 0 < x.size <= _MOST_LABELS for x in outputs)
+        return all(map(self.is_blank, outputs)) and not all(are_labels)
+
+    def weighed(
+        self, checks: Sequence[OutputCheck], expected: Sequence[Array], is_generated: bool
+    ) -> list[OutputCheck]:
+        """Agreement on nothing proves nothing. In a real sample, one output may well be empty."""
+        shows_nothing, weighed = self.shows_nothing(expected), []
+        for check, output in zip(checks, expected, strict=True):
+            is_empty = not output.size or (self._may_detect and holds_only_padding(output))
+            if check.ok and output.size and not np.isfinite(output).any():
+                check = check.in_doubt("give samples on which it does")
+            elif check.ok and is_generated and (shows_nothing or is_empty):
+                check = check.in_doubt("it is blank on all generated inputs, so give real samples")
+            elif check.ok and shows_nothing:
+                check = check.in_doubt("no output shows anything, so give other samples")
+            weighed.append(check)
+        return weighed
 
 
 def _quantizes(op: Op) -> bool:
-    """Whether it rounds to levels, or reads a weight that a runtime may multiply as integers."""
+    """Whether it quantises, or reads a weight that a runtime may multiply as integers."""
     is_listed = op.name.startswith(("quantize_", "dequantize_", "fake_")) and not op.is_custom
     return is_listed and not op.attributes.get("only_observer")

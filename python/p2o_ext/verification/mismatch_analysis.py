@@ -1,7 +1,7 @@
-"""Find out why outputs differ: through a fault, or within what Paddle itself leaves open.
+"""Find out why outputs differ: through a bug, or within what Paddle itself leaves open.
 
 Where an op's result differs for an innocent reason, the ONNX model is given Paddle's result and
-run again. So a tie or a random number early in a model hides no fault after it.
+run again. So a tie or a random number early in a model hides no bug after it.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from p2o_ext.errors import ExportError
 from p2o_ext.program import Op, Program, Var
 from p2o_ext.verification import nondeterminism
 from p2o_ext.verification.divergence import Reading, Search, ancestry
+from p2o_ext.verification.exchange import Sample
 from p2o_ext.verification.judge import Judge
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.paddle_side import PaddleSide
@@ -41,20 +42,20 @@ class MismatchAnalysis:
         paddle: PaddleSide,
         onnx: OnnxSide,
         judge: Judge,
-        inputs: Sequence[Array],
+        sample: Sample,
     ) -> None:
         self._program, self._paddle, self._onnx = program, paddle, onnx
-        self._judge, self._inputs = judge, inputs
-        self._search = Search(program, paddle, onnx, judge, inputs)
+        self._judge, self._sample = judge, sample
+        self._search = Search(program, paddle, onnx, judge, sample)
         self._excuses: list[_Excuse] = []
 
     def conclude(
         self, expected: Sequence[Array], got: Sequence[Array], checks: Sequence[OutputCheck]
     ) -> tuple[list[OutputCheck], Divergence | None]:
         """Looks into the outputs that differ. Those already in doubt are left so."""
-        latest, fault = list(checks), None
+        latest, divergence = list(checks), None
         try:
-            while not fault and len(self._excuses) < _MOST_EXCUSES:
+            while not divergence and len(self._excuses) < _MOST_EXCUSES:
                 wrong = {
                     first.name: now
                     for first, now in zip(checks, latest, strict=True)
@@ -65,24 +66,24 @@ class MismatchAnalysis:
                     break
                 if excuse := self._excuse(reading):
                     self._excuses.append(excuse)
-                    again = self._onnx.outputs(self._inputs, expected)
+                    again = self._onnx.outputs(self._sample, expected)
                     latest = self._judge.outputs(self._onnx.output_names, expected, again)
                 else:
-                    fault = self._search.divergence(reading.probe.op, reading.check)
+                    divergence = self._search.divergence(reading.probe.op, reading.check)
         except ExportError:
             pass  # A side cannot show its inner values. The outputs must still be judged.
         concluded = []
         for column, (var, check) in enumerate(zip(self._program.body.yields, checks, strict=True)):
             if _differs(check) and latest[column].ok:
                 check = self._excused(var, check, latest[column])
-            elif _differs(check) and not fault:
+            elif _differs(check) and not divergence:
                 check = self._judged_whole(column, check, expected[column], got[column])
             concluded.append(check)
         pairs = zip(self._program.body.yields, concluded, strict=True)
         unlocated = (
             self._search.divergence(x.producer, c) for x, c in pairs if _differs(c) and x.producer
         )
-        return concluded, fault or next(unlocated, None)
+        return concluded, divergence or next(unlocated, None)
 
     def _excused(self, output: Var, first: OutputCheck, last: OutputCheck) -> OutputCheck:
         """It matches once the results that may differ are Paddle's."""
@@ -106,7 +107,7 @@ class MismatchAnalysis:
             return check.in_doubt(self._excuses[-1].reason)
 
         def disturbed(seed: int) -> Array:
-            return self._paddle.outputs(self._inputs, seed)[column]
+            return self._paddle.outputs(self._sample, seed)[column]
 
         is_noise = nondeterminism.is_within_rounding(theirs, ours, self._judge.tolerance, disturbed)
         return check.in_doubt(ROUNDING) if is_noise else check
@@ -148,7 +149,7 @@ class MismatchAnalysis:
         operand = nondeterminism.sorted_operand(op)
         if not (operand and self._paddle.can_fetch(operand)):
             return None
-        [x] = self._paddle.values(self._inputs, [operand])
+        [x] = self._paddle.values(self._sample, [operand])
         reason = f"{op.label} may order equal values otherwise than Paddle"
         if op.name not in nondeterminism.EXACT:
             return _Excuse(op, reason) if nondeterminism.best_scores_tie(x) else None
@@ -168,11 +169,11 @@ class MismatchAnalysis:
         return self._judge.intermediate(np.sort(values.theirs, axis), np.sort(values.ours, axis)).ok
 
     def _disturbed(self, var: Var, seed: int) -> Array:
-        return self._paddle.values(self._inputs, [var], seed)[0]
+        return self._paddle.values(self._sample, [var], seed)[0]
 
     def _pin(self, ops: list[Op]) -> None:
         probes = self._search.probes_of(ops)
-        arrays = self._paddle.values(self._inputs, [probe.var for probe in probes])
+        arrays = self._paddle.values(self._sample, [probe.var for probe in probes])
         for probe, array in zip(probes, arrays, strict=True):
             self._onnx.pin(probe.onnx_name, array)
 

@@ -1,7 +1,9 @@
-"""Read an ONNX file's ends and options, and write variants that show or pin its inner values."""
+"""Read an ONNX file's inputs and options, and write variants that show or pin its inner values."""
 
 from __future__ import annotations
 
+import functools
+import itertools
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,13 +39,15 @@ class OnnxFile:
         self._declared = {entry.name: entry for entry in (*graph.value_info, *graph.output)}
         #: Those of the export. Empty for a file that p2o_ext did not write.
         self.options = _options(self._model)
+        self.metadata = {entry.key: entry.value for entry in self._model.metadata_props}
+        self._variants = itertools.count()
 
     @property
     def cut_before(self) -> list[str]:
         names = self.options.get("cut_before")
         return list(map(str, names)) if isinstance(names, list) else []
 
-    @property
+    @functools.cached_property
     def uses_float16(self) -> bool:
         return onnx.TensorProto.FLOAT16 in _element_types(self._model.graph)
 
@@ -75,7 +79,7 @@ class OnnxFile:
                 graph.output.append(self._declared.get(name, onnx.ValueInfoProto(name=name)))
         folder.mkdir(exist_ok=True)
         self._bring_data(folder)
-        variant = folder / f"{self.path.name}.probed.onnx"
+        variant = folder / f"probed-{next(self._variants)}.onnx"  # The worker goes by the name.
         variant.write_bytes(model.SerializeToString())
         return variant, [f"{name}/pin" for name in pinned], names
 

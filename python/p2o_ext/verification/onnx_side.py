@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 
 from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, quoted
-from p2o_ext.verification.exchange import PATIENCE, RunFailed, load_arrays
+from p2o_ext.verification.exchange import PATIENCE, RunFailed, Sample, load_arrays
 from p2o_ext.verification.onnx_file import OnnxFile
 from p2o_ext.verification.runtime import ONNXRUNTIME, Runtime
 from p2o_ext.worker.client import JobFailed, Worker
@@ -37,13 +38,11 @@ class OnnxSide:
         self._pinned: dict[str, Array] = {}
         self._padded_shapes: dict[str, tuple[int, ...]] = {}
 
-    def outputs(self, inputs: Sequence[Array], like: Sequence[Array]) -> list[Array]:
-        return self.values(inputs, self.output_names, like)
+    def outputs(self, sample: Sample, like: Sequence[Array]) -> list[Array]:
+        return self.values(sample, self.output_names, like)
 
-    def values(
-        self, inputs: Sequence[Array], names: Sequence[str], like: Sequence[Array]
-    ) -> list[Array]:
-        found = self._run(self._runtime, inputs, names)
+    def values(self, sample: Sample, names: Sequence[str], like: Sequence[Array]) -> list[Array]:
+        found = self._run(self._runtime, sample, names)
         return [
             self._output(name, found, theirs)
             if name in self.output_names
@@ -51,15 +50,18 @@ class OnnxSide:
             for name, theirs in zip(names, like, strict=True)
         ]
 
-    def element_counts(self, inputs: Sequence[Array], names: Sequence[str]) -> list[int]:
+    def element_counts(self, sample: Sample, names: Sequence[str]) -> list[int]:
         """By onnxruntime, since not every runtime can return a shape."""
-        found = self._run(ONNXRUNTIME, inputs, names, as_shapes=True)
+        found = self._run(ONNXRUNTIME, sample, names, as_shapes=True)
         return [math.prod(found[name].tolist()) for name in names]
 
     def pin(self, name: str, array: Array) -> None:
         if shape := self._padded_shapes.get(name):
             array = np.concatenate([array, np.zeros(shape, array.dtype)[len(array) :]])
         self._pinned[name] = array.astype(self.file.dtype_of(name) or array.dtype)
+
+    def unpin(self) -> None:
+        self._pinned.clear()
 
     def _output(self, name: str, found: Mapping[str, Array], like: Array) -> Array:
         got = found[name]
@@ -87,7 +89,7 @@ class OnnxSide:
     def _run(
         self,
         runtime: Runtime,
-        inputs: Sequence[Array],
+        sample: Sample,
         names: Sequence[str],
         as_shapes: bool = False,
     ) -> dict[str, Array]:
@@ -99,12 +101,13 @@ class OnnxSide:
             model, pins, shown = self.file.write_variant(folder, names, self._pinned, as_shapes)
         outputs = list(dict.fromkeys([*self.file.output_names, *shown]))
         feed, results = self._scratch / "onnx_feed.npz", self._scratch / "onnx.npz"
-        np.savez(feed, *inputs, *self._pinned.values())
+        np.savez(feed, *sample.onnx, *self._pinned.values())
         try:
             reply = self._worker.run(
                 "run_onnx",
                 patience=PATIENCE,
                 adapter=str(runtime.adapter),
+                settings={},
                 model=str(model.absolute()),
                 inputs=[*(entry.name for entry in self.file.inputs), *pins],
                 outputs=outputs,
@@ -113,6 +116,10 @@ class OnnxSide:
             )
         except JobFailed as error:
             raise ExportError(f"{runtime} crashed on the model: {error}") from None
+        finally:
+            if model != self.file.path:
+                with contextlib.suppress(OSError):  # On Windows, the runtime may have it open.
+                    model.unlink()
         if reply.get("stage") == "run":
             raise RunFailed(str(runtime), reply["error"])
         if reply.get("stage") == "load":

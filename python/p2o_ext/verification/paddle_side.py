@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -15,16 +16,17 @@ from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.program import Var
 from p2o_ext.read import locate
+from p2o_ext.read.live import INSTALL_PADDLE
 from p2o_ext.read.pir_edit import PirFile, Place
+from p2o_ext.samples.generate import ATTENTION, with_dropped_inputs
 from p2o_ext.source import ModelSource
 from p2o_ext.verification.exchange import (
-    ATTENTION,
     PATIENCE,
     RECORD_ELSEWHERE,
     RunFailed,
+    Sample,
     load_arrays,
 )
-from p2o_ext.verification.generate import with_dropped_inputs
 from p2o_ext.worker.client import JobFailed, Worker
 
 _ATTENTION_MARK = f"p2o_ext.{ATTENTION}"
@@ -101,34 +103,32 @@ class PaddleSide:
     def can_fetch(self, var: Var) -> bool:
         return var in self._places or var in self._program.body.arguments
 
-    def outputs(self, inputs: Sequence[Array], jitter: int = 0) -> list[Array]:
-        """`inputs` are in the program's order. `jitter`, unless 0, seeds a slight disturbance."""
+    def outputs(self, sample: Sample, jitter: int = 0) -> list[Array]:
+        """`jitter`, unless 0, seeds a slight disturbance."""
         if self._source.whole:
-            return self.values(inputs, self._source.saved.program.body.yields, jitter)
-        arrays, layer = self._run(inputs, None, jitter), self._source.layer
+            return self.values(sample, self._source.saved.program.body.yields, jitter)
+        arrays, layer = self._run(sample, None, jitter), self._source.layer
         return [arrays[column] for column in layer.columns] if layer else arrays
 
-    def values(
-        self, inputs: Sequence[Array], wanted: Sequence[Var], jitter: int = 0
-    ) -> list[Array]:
+    def values(self, sample: Sample, wanted: Sequence[Var], jitter: int = 0) -> list[Array]:
         """Any values from outside loops and branches for which can_fetch() holds."""
-        found = dict(zip(self._source.saved.program.body.arguments, inputs, strict=True))
+        found = dict(zip(self._source.saved.program.body.arguments, sample.paddle, strict=True))
         if not all(map(self.can_fetch, wanted)):
             raise self._unable("it cannot return the values at which the model was cut")
         if missing := [var for var in dict.fromkeys(wanted) if var not in found]:
-            arrays = self._run(inputs, [self._places[var] for var in missing], jitter)
+            arrays = self._run(sample, [self._places[var] for var in missing], jitter)
             found.update(zip(missing, arrays, strict=True))
         return [found[var] for var in wanted]
 
-    def variables(self, inputs: Sequence[Array], names: Sequence[str]) -> list[Array]:
+    def variables(self, sample: Sample, names: Sequence[str]) -> list[Array]:
         """Of a legacy program."""
-        return self._run(inputs, names, 0)
+        return self._run(sample, names, 0)
 
-    def _run(
-        self, inputs: Sequence[Array], fetch: Sequence[Any] | None, jitter: int
-    ) -> list[Array]:
+    def _run(self, sample: Sample, fetch: Sequence[Any] | None, jitter: int) -> list[Array]:
         feed, results = self._scratch / "paddle_feed.npz", self._scratch / "paddle.npz"
-        np.savez(feed, *with_dropped_inputs(self._source, inputs))
+        np.savez(
+            feed, *with_dropped_inputs(self._program, self._source.saved.program, sample.paddle)
+        )
         files = sorted({weight.path.absolute() for weight in self._source.saved.weights.values()})
         model = {
             "program": str(self._file),
@@ -162,6 +162,12 @@ class PaddleSide:
             cause = f"it lacks the op {quoted(unknown[1])}"
             if any(op.is_custom and op.name == unknown[1] for op in self._program.body.all_ops()):
                 return ExportError(_needs_library(unknown[1]))
+        paths = (*self._source.saved.files, self._scratch)
+        if sys.platform == "win32" and not all(str(x.absolute()).isascii() for x in paths):
+            cause = (
+                "on Windows it may not open a path that is not ASCII, so move the model, and set "
+                f"TEMP, to folders with plain names ({cause})"
+            )
         return ExportError(
             f"The installed {self._title} cannot run {self._source.name}, so it cannot judge the "
             f"export: {cause.rstrip('. ')}. {RECORD_ELSEWHERE}"
@@ -171,7 +177,7 @@ class PaddleSide:
 def _installed_paddle(model: Path, is_legacy: bool) -> str:
     if not importlib.util.find_spec("paddle"):
         raise ExportError(
-            f"Paddle is not installed, and verifying runs it. Install paddlepaddle. "
+            f"Paddle is not installed, and verifying runs it. {INSTALL_PADDLE} "
             f"Or: {RECORD_ELSEWHERE}"
         )
     packages = ("paddlepaddle", "paddlepaddle-gpu")
@@ -193,6 +199,6 @@ def _refuse_outside_world(names: Iterable[str]) -> None:
 
 def _needs_library(op: str) -> str:
     return (
-        f"Paddle needs the library of the custom op {quoted(op)} to run the model. Give its .so "
+        f"Paddle needs the library of the custom op {quoted(op)} to run the model. Give that "
         f"file to verify in `op_libraries` (--op-library). Or: {RECORD_ELSEWHERE}"
     )

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from p2o_ext.builder.value import Array
+from p2o_ext.verification.exchange import Sample
 from p2o_ext.verification.paddle_side import PaddleSide
 
 _ALWAYS = "backward slice"
@@ -19,16 +19,14 @@ _REASONS = {
 }
 
 
-def misrun_outputs(
-    paddle: PaddleSide, inputs: Sequence[Array], mismatched: set[int]
-) -> dict[int, str]:
+def misrun_outputs(paddle: PaddleSide, sample: Sample, mismatched: set[int]) -> dict[int, str]:
     """The positions of the outputs that the installed Paddle cannot judge, and why."""
     reasons: dict[int, str] = {}
     for op in paddle.redefined:
         columns = set(op["columns"]) - set(reasons)
         if op["kind"] != _ALWAYS:
             columns &= mismatched
-        if columns and (not op["operands"] or _bites(op, paddle.variables(inputs, op["operands"]))):
+        if columns and (not op["operands"] or _bites(op, paddle.variables(sample, op["operands"]))):
             reason = f"Paddle 2 saved the model, and the installed Paddle {_REASONS[op['kind']]}"
             reasons |= dict.fromkeys(columns, reason)
     return reasons

@@ -1,67 +1,78 @@
-"""Choose the inputs of a verification, and get the reference's results for them."""
+"""Find generated inputs on which the reference runs and shows something."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
-from p2o_ext.results import TensorInfo
-from p2o_ext.source import ModelSource
-from p2o_ext.verification.exchange import RECORD_ELSEWHERE, RunFailed
-from p2o_ext.verification.generate import generate_inputs, plans
-from p2o_ext.verification.preprocessing import configured_image_size
+from p2o_ext.samples.generate import Contents, InputGenerator, Plan
+from p2o_ext.verification.exchange import RunFailed, Sample
 from p2o_ext.worker.client import JobCrashed
 
-Reference = Callable[[Sequence[Array]], list[Array]]
+Reference = Callable[[Sample], list[Array]]
 #: Each costs a new start of Paddle, and a repeated one is hardly about the sizes.
 _MOST_CRASHES = 1
 
 
 @dataclass(frozen=True)
 class ReferenceRun:
-    inputs: list[Array]
+    sample: Sample
     expected: list[Array]
-    notes: tuple[str, ...] = ()
+    shows_batch_mixing: bool = True
 
 
-def make_reference_run(
-    source: ModelSource, ends: Sequence[TensorInfo], fed: Mapping[int, Array], reference: Reference
+class NoInputsFit(ExportError):
+    """The reference fails on all the generated inputs."""
+
+
+def generated_run(
+    generator: InputGenerator,
+    plans: Iterable[Plan],
+    for_paddle: Callable[[Sequence[Array]], list[Array]],
+    reference: Reference,
+    is_blank: Callable[[Array], bool],
 ) -> ReferenceRun:
-    """`ends` describes each of the program's inputs. Those not `fed`, by position, are made up."""
-    remedy = "" if source.layer else f" If the fault is this Paddle's: {RECORD_ELSEWHERE}"
-    if len(fed) == len(ends):
-        inputs = [fed[position] for position in range(len(ends))]
-        try:
-            return ReferenceRun(inputs, reference(inputs))
-        except RunFailed as error:
-            raise ExportError(f"{error}{remedy}") from None
-    program, failures, crashes = source.saved.program, [], 0
-    for plan in plans(program, ends, configured_image_size(source.saved.path.parent)):
-        inputs = generate_inputs(program, ends, plan.shapes, fed)
-        try:
-            expected = reference(inputs)
-            if _nans(expected):  # A logarithm or a root, perhaps.
-                positive = generate_inputs(program, ends, plan.shapes, fed, positive=True)
-                if _nans(results := reference(positive)) < _nans(expected):
-                    inputs, expected = positive, results
-        except RunFailed as error:
-            failures.append(f"{error} {ask_for_feed(ends, inputs)}{remedy}")
-            crashes += isinstance(error.__cause__, JobCrashed)
-            if crashes > _MOST_CRASHES:
+    """At the first sizes that run, the contents that leave the fewest outputs NaN or blank."""
+    failures: list[str] = []
+    crashes = 0
+    for plan in plans:
+        best, least = None, (0, 0)
+        for contents in plan.contents:
+            arrays = generator.arrays(plan.shapes, contents)
+            sample = Sample("", arrays, for_paddle(arrays))
+            try:
+                expected = reference(sample)
+            except RunFailed as error:
+                failures.append(f"{error} {ask_for_samples(generator, arrays)}")
+                crashes += isinstance(error.__cause__, JobCrashed | TimeoutError)
+                if crashes <= _MOST_CRASHES and _may_depend_on_values(error, contents):
+                    continue
                 break
-            continue
-        note = "Paddle cannot run a generated batch of 2, so the batch was 1."
-        return ReferenceRun(inputs, expected, () if plan.shows_batch_mixing else (note,))
-    raise ExportError(failures[0])
+            flaws = _nans(expected), sum(map(is_blank, expected))
+            if not best or flaws < least:
+                best, least = ReferenceRun(sample, expected, plan.shows_batch_mixing), flaws
+            if not any(flaws):
+                break
+        if best:
+            return best
+        if crashes > _MOST_CRASHES:
+            break
+    raise NoInputsFit(failures[0])
 
 
-def ask_for_feed(ends: Sequence[TensorInfo], inputs: Sequence[Array]) -> str:
-    shapes = ", ".join(f"{end.name} {list(x.shape)}" for end, x in zip(ends, inputs, strict=True))
-    return f"They were generated ({shapes}), and may not suit it: give a feed."
+def ask_for_samples(generator: InputGenerator, arrays: Sequence[Array]) -> str:
+    pairs = zip(generator.inputs, arrays, strict=True)
+    shapes = ", ".join(f"{entry.name} {list(array.shape)}" for entry, array in pairs)
+    return f"They were generated ({shapes}), and may not suit it: give a feed of real samples."
+
+
+def _may_depend_on_values(error: RunFailed, contents: Contents) -> bool:
+    """A loop may never end for negative numbers. Most other failures are about the sizes."""
+    return isinstance(error.__cause__, TimeoutError) and contents is not Contents.PIXELS
 
 
 def _nans(arrays: Sequence[Array]) -> int:

@@ -59,6 +59,14 @@ class Verification:
     reference: str
     #: What limits the verdict, or explains it.
     notes: tuple[str, ...]
+    #: How many samples were compared. Generated inputs count as one.
+    samples: int = 1
+    #: Of several: the one with the largest error, on which `first_divergence` was found.
+    worst_sample: str | None = None
+    #: The runtime that the file was meant for, if `computed_in` has stood in for it.
+    not_run_in: str | None = None
+    #: The runtime that gave the numbers. It differs from `runtime` if that only built an engine.
+    computed_in: str = ""
 
     @property
     def ok(self) -> bool:
@@ -71,13 +79,23 @@ class Verification:
 
 
 def headline(result: Verification) -> str:
-    inputs = "generated inputs" if result.generated_inputs else "the feed"
+    inputs = "the feed" if result.samples == 1 else f"{result.samples:,} samples"
+    inputs = "generated inputs" if result.generated_inputs else inputs
     claim = {
-        MATCHES: f"{result.runtime} matches",
-        DIFFERS: f"{result.runtime} does not match",
-        CANNOT_TELL: f"Cannot tell whether {result.runtime} matches",
+        MATCHES: f"{result.computed_in} matches",
+        DIFFERS: f"{result.computed_in} does not match",
+        CANNOT_TELL: f"Not verified: cannot tell whether {result.computed_in} matches",
     }[result.verdict]
-    return f"{claim} {result.reference} on {inputs} (rtol {result.rtol:g}, atol {result.atol:g})."
+    line = f"{claim} {result.reference} on {inputs} (rtol {result.rtol:g}, atol {result.atol:g})."
+    return f"{line} It was not run in {result.not_run_in}." if result.not_run_in else line
+
+
+def short_verdict(result: Verification) -> str:
+    """For the end of the export command's report."""
+    if not result.ok:
+        return "not verified"
+    missing = f", but not run in {result.not_run_in}" * bool(result.not_run_in)
+    return f"verified against {result.reference} in {result.computed_in}{missing}"
 
 
 def describe(result: Verification) -> str:
@@ -88,6 +106,8 @@ def describe(result: Verification) -> str:
         f"  {output.name:{width}}  {labels[output.verdict]:7}  {output.detail}"
         for output in result.outputs
     ]
+    if result.worst_sample:
+        lines.append(f"The worst sample is {result.worst_sample}.")
     if first := result.first_divergence:
         lines.append(f"The first op whose result differs is {first}.")
         if first.unchecked:

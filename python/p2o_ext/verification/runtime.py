@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -40,7 +42,7 @@ class Runtime:
     def is_installed(self) -> bool:
         return all(map(importlib.util.find_spec, self.modules))
 
-    @property
+    @functools.cached_property
     def version(self) -> str:
         found = (x.version for name in self.packages for x in metadata.distributions(name=name))
         return next(found, "(version unknown)")
@@ -79,8 +81,25 @@ _RUNTIMES = {
 }
 
 
-def choose_runtime(asked: str | None, target: object) -> tuple[Runtime, list[str]]:
-    """`target` is the one that the file was exported for. Also returns notes on the choice."""
+@dataclass(frozen=True)
+class Choice:
+    runtime: Runtime
+    #: The runtime that was wanted, if it is another.
+    missing: str | None = None
+    note: str | None = None
+
+    def as_run(self, remarks: Sequence[str]) -> tuple[str, str | None]:
+        """What gave the numbers and what did not. Without a GPU, an adapter uses the CPU."""
+        said = " ".join(remarks)
+        if "the numbers are onnxruntime's" in said:
+            return str(ONNXRUNTIME), str(self.runtime)
+        if "the numbers are the CPU provider's" in said:
+            return str(self.runtime), "its CUDA provider"
+        return str(self.runtime), self.missing
+
+
+def choose_runtime(asked: str | None, target: object) -> Choice:
+    """`target` is the one that the file was exported for."""
     wanted = asked if asked is not None else target or ONNXRUNTIME.name
     name, _, version = str(wanted).lower().partition("-")
     runtime = _RUNTIMES.get(name)
@@ -90,12 +109,12 @@ def choose_runtime(asked: str | None, target: object) -> tuple[Runtime, list[str
         )
     if runtime and runtime.is_installed:
         if not version or f"{runtime.version}.".startswith(f"{version}."):
-            return runtime, []
-        return runtime, [f"The installed {runtime} ran the file, not version {version:.20}."]
+            return Choice(runtime)
+        note = f"The installed {runtime} ran the file, not version {version:.20}."
+        return Choice(runtime, f"{runtime.title} {version:.20}", note)
     if asked is None and ONNXRUNTIME.is_installed:
-        return ONNXRUNTIME, [
-            f"The file's target {quoted(wanted)} is not installed, so onnxruntime ran it."
-        ]
+        note = f"The file's target {quoted(wanted)} is not installed, so onnxruntime ran it."
+        return Choice(ONNXRUNTIME, runtime.title if runtime else quoted(wanted), note)
     missing = runtime or ONNXRUNTIME
     needs = " and ".join([missing.packages[0], *missing.modules[1:]])
     raise ExportError(f"Verifying in {missing.title} needs {needs}. Install it with pip.")

@@ -3,32 +3,36 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
+from p2o_ext.preprocess.feeds import Feeder
+from p2o_ext.read.config import configured_image_size
+from p2o_ext.samples.generate import InputGenerator
 from p2o_ext.source import ModelSource
 from p2o_ext.verification import nondeterminism
-from p2o_ext.verification.exchange import RECORD_ELSEWHERE, RunFailed
+from p2o_ext.verification.exchange import RECORD_ELSEWHERE, RunFailed, Sample
 from p2o_ext.verification.judge import Judge
+from p2o_ext.verification.live_check import SAVING_CHANGED_IT
 from p2o_ext.verification.mismatch_analysis import ROUNDING, MismatchAnalysis
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.paddle_side import PaddleSide
 from p2o_ext.verification.redefined_ops import misrun_outputs
-from p2o_ext.verification.reference_run import ReferenceRun, ask_for_feed, make_reference_run
+from p2o_ext.verification.reference_run import NoInputsFit, ask_for_samples, generated_run
 from p2o_ext.verification.report import DIFFERS, Divergence, OutputCheck
+from p2o_ext.verification.tally import Comparison
 from p2o_ext.worker.client import Worker
 
-_SAVING_CHANGED_IT = (
-    "paddle.jit.save is what went wrong: the program that it saves gives other results than the "
-    "live Layer. Rewrite the operations that it loses, such as a chained write y[0][0] = 5 "
-    "(write y[0, 0] = 5), or save with another release of Paddle."
-)
+Explained = tuple[list[OutputCheck], Divergence | None]
 
 
 class Session:
-    """Each `against_` method gives the outputs' checks, and may leave notes and a divergence."""
+    """Against Paddle running the saved files. Subclasses have other references."""
+
+    reference = "Paddle"
+    _remedy = f" If this Paddle is the cause: {RECORD_ELSEWHERE}"
 
     def __init__(
         self,
@@ -40,97 +44,71 @@ class Session:
     ) -> None:
         self._source, self._program = source, source.saved.program
         self._onnx, self._judge, self._libraries, self._worker = onnx, judge, libraries, worker
-        self.notes: list[str] = []
-        self.first_divergence: Divergence | None = None
+        #: Each once, in order.
+        self.notes: dict[str, None] = {}
+
+    def on_samples(self, samples: Iterable[Sample]) -> Iterator[Comparison]:
+        for sample in samples:
+            where = f" This is in {sample.name}." * bool(sample.name)
+            try:
+                expected = self._expected(sample)
+            except RunFailed as error:
+                raise ExportError(f"{error}{where}{self._remedy}") from None
+            yield self._compared(sample, expected, where, is_generated=False)
+
+    def on_generated(self, feeder: Feeder) -> Comparison:
+        generator = InputGenerator(self._program, self._onnx.file.inputs, feeder.saved_names)
+        plans = generator.plans(configured_image_size(self._source.saved.path.parent))
+        try:
+            run = generated_run(
+                generator, plans, feeder.for_paddle, self._expected, self._judge.is_blank
+            )
+        except NoInputsFit as error:
+            raise ExportError(f"{error}{self._remedy}") from None
+        if not run.shows_batch_mixing:
+            self.notes["Paddle cannot run a generated batch of 2, so the batch was 1."] = None
+        advice = f" {ask_for_samples(generator, run.sample.onnx)}"
+        return self._compared(run.sample, run.expected, advice, is_generated=True)
+
+    def explain(self, found: Comparison) -> Explained:
+        """Decides whether the outputs that differ are wrong."""
+        return self._analysed(found.sample, found.expected, found.got, found.checks)
 
     @functools.cached_property
     def _paddle(self) -> PaddleSide:
         return PaddleSide(self._source, self._libraries, self._worker, self._source.scratch)
 
-    def against_paddle(self, fed: Mapping[int, Array]) -> list[OutputCheck]:
-        reference_run, got, checks = self._compared(fed, self._paddle.outputs)
+    def _expected(self, sample: Sample) -> list[Array]:
+        return self._paddle.outputs(sample)
+
+    def _doubted(self, sample: Sample, checks: list[OutputCheck]) -> list[OutputCheck]:
+        """Where the reference itself is not to be trusted."""
         mismatched = {column for column, check in enumerate(checks) if check.verdict == DIFFERS}
-        if misrun := misrun_outputs(self._paddle, reference_run.inputs, mismatched):
-            self.notes.append(RECORD_ELSEWHERE)
-            checks = [x.in_doubt(misrun[i]) if i in misrun else x for i, x in enumerate(checks)]
-        return self._explained(reference_run.inputs, reference_run.expected, got, checks)
-
-    def against_layer(self, fed: Mapping[int, Array]) -> list[OutputCheck]:
-        reference_run, got, checks = self._compared(fed, self._run_layer)
-        if all(check.verdict != DIFFERS for check in checks):
-            return checks
-        try:
-            saved = self._paddle.outputs(reference_run.inputs)
-        except ExportError as error:
-            self.notes.append(f"The cause was not found. {error}")
-            return self._allowing_for_chance(checks, reference_run.expected, got)
-        saving = self._judge.outputs(self._onnx.output_names, reference_run.expected, saved)
-        saving = self._allowing_for_chance(saving, reference_run.expected, saved)
-        exporting = self._judge.outputs(self._onnx.output_names, saved, got)
-        exporting = [
-            x if x.verdict != DIFFERS else y for x, y in zip(checks, exporting, strict=True)
-        ]
-        explained = self._explained(reference_run.inputs, saved, got, exporting)
-        for column, check in enumerate(checks):
-            if check.verdict != DIFFERS:
-                continue
-            if saving[column].verdict != DIFFERS:
-                checks[column] = check if exporting[column].ok else explained[column]
-            elif self._is_rounding(reference_run, saved, column):
-                is_wrong = explained[column].verdict == DIFFERS
-                checks[column] = check if is_wrong else check.in_doubt(ROUNDING)
-            elif _SAVING_CHANGED_IT not in self.notes:
-                self.notes.append(_SAVING_CHANGED_IT)
-        return checks
-
-    def against_record(self, fed: Mapping[int, Array], expected: list[Array]) -> list[OutputCheck]:
-        _, got, checks = self._compared(fed, lambda _: expected)
-        return self._allowing_for_chance(checks, expected, got)
+        if misrun := misrun_outputs(self._paddle, sample, mismatched):
+            self.notes[RECORD_ELSEWHERE] = None
+        return [x.in_doubt(misrun[i]) if i in misrun else x for i, x in enumerate(checks)]
 
     def _compared(
-        self, fed: Mapping[int, Array], reference: Callable[[Sequence[Array]], list[Array]]
-    ) -> tuple[ReferenceRun, list[Array], list[OutputCheck]]:
-        ends = self._onnx.file.inputs
-        reference_run, is_generated = (
-            make_reference_run(self._source, ends, fed, reference),
-            len(fed) < len(ends),
-        )
-        self.notes += reference_run.notes
+        self, sample: Sample, expected: list[Array], advice: str, is_generated: bool
+    ) -> Comparison:
         try:
-            got = self._onnx.outputs(reference_run.inputs, reference_run.expected)
+            got = self._onnx.outputs(sample, expected)
         except RunFailed as error:
-            advice = f" {ask_for_feed(ends, reference_run.inputs)}" * is_generated
             raise ExportError(f"{error}{advice}") from None
-        checks = self._judge.outputs(self._onnx.output_names, reference_run.expected, got)
-        pairs = zip(checks, reference_run.expected, strict=True)
-        return reference_run, got, [self._judge.weighed(*pair, is_generated) for pair in pairs]
+        checks = self._judge.outputs(self._onnx.output_names, expected, got)
+        checks = self._doubted(sample, self._judge.weighed(checks, expected, is_generated))
+        return Comparison(sample, expected, got, checks, self._judge.shows_nothing(expected))
 
-    def _explained(
-        self,
-        inputs: list[Array],
-        expected: list[Array],
-        got: list[Array],
-        checks: list[OutputCheck],
-    ) -> list[OutputCheck]:
+    def _analysed(
+        self, sample: Sample, expected: list[Array], got: list[Array], checks: list[OutputCheck]
+    ) -> Explained:
         if all(check.verdict != DIFFERS for check in checks):
-            return checks
-        analysis = MismatchAnalysis(self._program, self._paddle, self._onnx, self._judge, inputs)
-        checks, self.first_divergence = analysis.conclude(expected, got, checks)
-        return checks
-
-    def _run_layer(self, inputs: Sequence[Array]) -> list[Array]:
-        assert self._source.layer
+            return checks, None
+        analysis = MismatchAnalysis(self._program, self._paddle, self._onnx, self._judge, sample)
         try:
-            return self._source.layer.run(dict(zip(self._program.input_names, inputs, strict=True)))
-        except Exception as error:
-            raise RunFailed("The live Layer", f"{type(error).__name__}: {error!s:.600}") from error
-
-    def _is_rounding(self, reference_run: ReferenceRun, saved: list[Array], column: int) -> bool:
-        def disturbed(seed: int) -> Array:
-            return self._paddle.outputs(reference_run.inputs, seed)[column]
-
-        live, tolerance = reference_run.expected[column], self._judge.tolerance
-        return nondeterminism.is_within_rounding(saved[column], live, tolerance, disturbed)
+            return analysis.conclude(expected, got, checks)
+        finally:
+            self._onnx.unpin()
 
     def _allowing_for_chance(
         self, checks: list[OutputCheck], expected: list[Array], got: list[Array]
@@ -142,3 +120,68 @@ class Session:
                 check = check.in_doubt(f"{source.label} draws random numbers")
             allowed.append(check)
         return allowed
+
+
+class RecordSession(Session):
+    """Against outputs that were recorded elsewhere, for one sample."""
+
+    reference = "the expected results"
+    recorded: list[Array]
+
+    def explain(self, found: Comparison) -> Explained:
+        return self._allowing_for_chance(found.checks, found.expected, found.got), None
+
+    def _expected(self, sample: Sample) -> list[Array]:
+        return self.recorded
+
+    def _doubted(self, sample: Sample, checks: list[OutputCheck]) -> list[OutputCheck]:
+        return checks
+
+
+class LayerSession(Session):
+    """Against the live Layer. On a mismatch, its saved program tells saving from exporting."""
+
+    reference = "the live Layer"
+    _remedy = ""
+
+    def explain(self, found: Comparison) -> Explained:
+        sample, live, got, checks = found.sample, found.expected, found.got, list(found.checks)
+        try:
+            saved = self._paddle.outputs(sample)
+        except ExportError as error:
+            self.notes[f"The cause was not found. {error}"] = None
+            return self._allowing_for_chance(checks, live, got), None
+        saving = self._judge.outputs(self._onnx.output_names, live, saved)
+        saving = self._allowing_for_chance(saving, live, saved)
+        exporting = self._judge.outputs(self._onnx.output_names, saved, got)
+        exporting = [
+            x if x.verdict != DIFFERS else y for x, y in zip(checks, exporting, strict=True)
+        ]
+        explained, divergence = self._analysed(sample, saved, got, exporting)
+        for column, check in enumerate(checks):
+            if check.verdict != DIFFERS:
+                continue
+            if saving[column].verdict != DIFFERS:
+                checks[column] = check if exporting[column].ok else explained[column]
+            elif nondeterminism.is_within_rounding(
+                saved[column], live[column], self._judge.tolerance, self._disturbed(sample, column)
+            ):
+                is_wrong = explained[column].verdict == DIFFERS
+                checks[column] = check if is_wrong else check.in_doubt(ROUNDING)
+            else:
+                self.notes[SAVING_CHANGED_IT] = None
+        return checks, divergence
+
+    def _expected(self, sample: Sample) -> list[Array]:
+        assert self._source.layer
+        feed = dict(zip(self._program.input_names, sample.paddle, strict=True))
+        try:
+            return self._source.layer.run(feed)
+        except Exception as error:
+            raise RunFailed("The live Layer", f"{type(error).__name__}: {error!s:.600}") from error
+
+    def _doubted(self, sample: Sample, checks: list[OutputCheck]) -> list[OutputCheck]:
+        return checks
+
+    def _disturbed(self, sample: Sample, column: int) -> Callable[[int], Array]:
+        return lambda seed: self._paddle.outputs(sample, seed)[column]

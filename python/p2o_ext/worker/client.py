@@ -48,13 +48,16 @@ class _Silent(Exception):
 class _Process:
     def __init__(self) -> None:
         self._log: IO[bytes] = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed in stop)
-        path = [str(entry) for entry in sys.path if entry != os.environ.get(STAND_IN_VARIABLE)]
         self._child = subprocess.Popen(
-            [sys.executable, "-P", str(_SERVER), json.dumps(path)],
+            [sys.executable, "-P", str(_SERVER)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             bufsize=0,
+            # The native libraries log in UTF-8, whatever the locale is.
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            # On Windows: no window under pythonw, and no Ctrl-C that was meant for the caller.
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         assert self._child.stdin
         assert self._child.stdout
@@ -91,7 +94,8 @@ class _Process:
     def _death(self) -> Exception:
         status = self._child.wait()
         names = {-number.value: number.name for number in signal.Signals}
-        ending = names.get(status, f"exit status {status}")
+        # Windows has no such signals. A crash there ends with a status such as 0xc0000005.
+        ending = names.get(status, f"exit status {hex(status) if status > 255 else status}")
         if status < 0 and ending not in _CRASHES:
             return _Killed()
         return JobCrashed(f"{self.complaint() or 'it crashed'} ({ending})")
@@ -123,8 +127,9 @@ class Worker:
 
     def run(self, job: str, *, patience: float = 1, **arguments: Any) -> Any:
         """`patience` multiplies the time limit, for jobs that run a whole model."""
-        request = {"job": job, "arguments": arguments, "folder": _current_folder()}
-        timeout = patience * _timeout()
+        path = [str(entry) for entry in sys.path if entry != os.environ.get(STAND_IN_VARIABLE)]
+        request = {"job": job, "arguments": arguments, "folder": _current_folder(), "path": path}
+        timeout = patience * time_limit()
         self._forget_if_forked()
         with self._lock:
             # A worker that was killed, perhaps long ago while idle, gets one replacement.
@@ -182,7 +187,8 @@ def _current_folder() -> str:
         return tempfile.gettempdir()
 
 
-def _timeout() -> float:
+def time_limit() -> float:
+    """In seconds."""
     text = os.environ.get(TIMEOUT_VARIABLE, str(_DEFAULT_TIMEOUT))
     try:
         seconds = float(text)

@@ -14,6 +14,9 @@ import sys
 import zlib
 from typing import Any
 
+#: SEM_FAILCRITICALERRORS and SEM_NOGPFAULTERRORBOX: a dialog would make a crash look like a hang.
+_NO_ERROR_DIALOGS = 0x1 | 0x2
+
 
 def summary(error: Exception) -> str:
     """Paddle's messages carry a C++ stack and source places, which say nothing to a user."""
@@ -24,6 +27,7 @@ def summary(error: Exception) -> str:
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
+        sys.path[:] = request["path"]  # It can be longer than Windows lets a command line be.
         os.chdir(request["folder"])
         job = importlib.import_module(f"p2o_ext.worker.jobs.{request['job']}")
         return {"result": job.run(**request["arguments"])}
@@ -31,12 +35,17 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
         return {"broken": summary(error)}
     except Exception as error:
         return {"error": summary(error)}
+    finally:
+        os.chdir(sys.prefix)  # Windows deletes no folder in which a process stands.
 
 
 def main() -> None:
-    sys.path[:] = json.loads(sys.argv[1])
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the caller, who then stops us.
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
+    else:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -44,7 +53,7 @@ def main() -> None:
     zlib.decompress(zlib.compress(b""))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The libraries print to both streams.
-    for line in sys.stdin:
+    for line in sys.stdin.buffer:
         print(json.dumps(_answer(json.loads(line))), file=replies, flush=True)
     os._exit(0)  # Skip Paddle's slow teardown.
 

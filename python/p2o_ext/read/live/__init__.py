@@ -13,10 +13,23 @@ from p2o_ext.errors import ExportError
 from p2o_ext.options import Options
 from p2o_ext.read.live.arguments import as_specs
 from p2o_ext.read.live.function import as_layer
-from p2o_ext.read.live.layer import LiveLayer, is_layer
+from p2o_ext.read.live.layer import LiveLayer
+from p2o_ext.read.live.state import is_layer
 from p2o_ext.results import TensorInfo
 
-__all__ = ["LiveLayer", "flat_spec", "has_own_spec", "is_live", "save_live"]
+__all__ = [
+    "INSTALL_PADDLE",
+    "LiveLayer",
+    "flat_spec",
+    "has_own_spec",
+    "import_paddle",
+    "is_live",
+    "save_live",
+    "title",
+]
+
+
+INSTALL_PADDLE = "Install paddlepaddle with pip, or paddlepaddle-gpu for a GPU."
 
 
 def is_live(model: object) -> bool:
@@ -34,29 +47,37 @@ def has_own_spec(model: Any) -> bool:
 
 def flat_spec(inputs: Sequence[TensorInfo]) -> list[Any]:
     """An input_spec for a model that takes these tensors, one by one."""
-    _import_paddle()
+    import_paddle()
     shapes = ([size if isinstance(size, int) else None for size in x.shape] for x in inputs)
     spec = sys.modules["paddle"].static.InputSpec
     return [spec(shape, x.dtype) for shape, x in zip(shapes, inputs, strict=True)]
 
 
 def save_live(model: Any, input_spec: Any, options: Options, prefix: Path) -> LiveLayer:
-    _import_paddle()
+    import_paddle()
     if is_layer(model):
-        specs = None if input_spec is None else as_specs(model.forward, input_spec, options, False)
-        return LiveLayer(model, specs, prefix, f"the layer {type(model).__name__}")
+        if input_spec is None:
+            return LiveLayer(model, None, prefix, title(model))
+        specs, examples = as_specs(model.forward, input_spec, options, False)
+        return LiveLayer(model, specs, prefix, title(model), examples)
     if input_spec is None:
         input_spec = model.function_spec.input_spec if has_own_spec(model) else []
-    layer, specs = as_layer(model, as_specs(model, input_spec, options, True))
-    name = getattr(getattr(model, "dygraph_function", model), "__name__", type(model).__name__)
-    return LiveLayer(layer, specs, prefix, f"the function {name}")
+    arguments, examples = as_specs(model, input_spec, options, True)
+    return LiveLayer(*as_layer(model, arguments), prefix, title(model), examples)
 
 
-def _import_paddle() -> None:
+def title(model: Any) -> str:
+    if is_layer(model):
+        return f"the layer {type(model).__name__}"
+    function = getattr(model, "dygraph_function", model)
+    return f"the function {getattr(function, '__name__', type(model).__name__)}"
+
+
+def import_paddle() -> None:
     try:
         importlib.import_module("paddle")
     except ImportError as error:
         raise ExportError(
-            f"Only Paddle can trace a function, and it cannot be imported: {error}. Install "
-            "paddlepaddle, or pass a saved model."
+            f"Paddle cannot be imported, and only it can trace a Layer or function. "
+            f"{INSTALL_PADDLE} Or pass a saved model, which needs no Paddle. The error was: {error}"
         ) from error

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from p2o_ext.errors import OptionError
 from p2o_ext.options import Options
@@ -20,15 +21,17 @@ _AUTOMATIC_NAME = re.compile(r"(eager_tmp|generated_tensor|dygraph_tmp)_\d+")
 Route = tuple[Any, ...]
 
 
-def as_specs(function: Any, given: Any, options: Options, must_name: bool) -> list[Any]:
-    """An argument for each of the function's parameters, with an InputSpec for each tensor.
+def as_specs(
+    function: Any, given: Any, options: Options, must_name: bool
+) -> tuple[list[Any], dict[str, NDArray[Any]]]:
+    """An argument for each parameter, with an InputSpec for each tensor; and the examples by name.
 
     An axis that input_shapes changes is changed before the trace, which would build its size in.
     Paddle names the InputSpecs nested in a Layer's arguments, unless `must_name`.
     """
     paddle = sys.modules["paddle"]
     arguments = _by_parameter(getattr(function, "dygraph_function", function), given, function)
-    specs = []
+    specs, examples = [], {}
 
     def converted(route: Route, item: Any) -> Any:
         place = "_".join(map(str, route))
@@ -38,17 +41,20 @@ def as_specs(function: Any, given: Any, options: Options, must_name: bool) -> li
         elif isinstance(item, paddle.Tensor):
             name = place if _AUTOMATIC_NAME.fullmatch(item.name or "eager_tmp_0") else item.name
             specs.append(paddle.static.InputSpec(item.shape, item.dtype, name))
+            if item._is_initialized():
+                examples[name] = item.numpy()
         elif isinstance(item, np.ndarray):
             if item.dtype.kind not in "biufc":
                 raise OptionError(f"The example for {place} holds {item.dtype}, not numbers.")
             specs.append(paddle.static.InputSpec(item.shape, item.dtype.name, place))
+            examples[place] = item
         else:
             return item
         return specs[-1]
 
     result = [mapped(item, converted, (name,)) for name, item in arguments]
     _reshape(specs, options)
-    return result
+    return result, examples
 
 
 def _by_parameter(plain: Any, given: Any, function: Any) -> list[tuple[str, Any]]:

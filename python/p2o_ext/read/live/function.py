@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from p2o_ext.read.live.arguments import leaves, mapped
+from p2o_ext.read.live.state import Snapshot
 
 
 def as_layer(function: Any, arguments: list[Any]) -> tuple[Any, list[Any]]:
@@ -22,9 +23,12 @@ def as_layer(function: Any, arguments: list[Any]) -> tuple[Any, list[Any]]:
 
     class Function(paddle.nn.Layer):  # type: ignore[misc, name-defined]
         def forward(self, tensors: list[Any]) -> Any:
-            return function(*nested(tensors))
+            call, arrange = self.parts
+            return call(*arrange(tensors))
 
     layer = Function()
+    layer.training = False
+    layer.parts = function, nested  # Paddle 2 loses what forward() takes from a closure.
     owner = getattr(function, "__self__", None) or getattr(function, "class_instance", None)
     if isinstance(owner, paddle.nn.Layer):
         layer.add_sublayer("owner", owner)
@@ -33,17 +37,16 @@ def as_layer(function: Any, arguments: list[Any]) -> tuple[Any, list[Any]]:
 
 
 @contextmanager
-def adopting(parent: Any, modes: dict[Any, bool]) -> Iterator[None]:
-    """Each Layer that is called becomes `parent`'s, in evaluation mode; `modes` gets its own."""
+def adopting(parent: Any, snapshot: Snapshot) -> Iterator[None]:
+    """Each Layer that is called becomes `parent`'s, and is in evaluation mode until restored."""
     layer_type, thread = sys.modules["paddle"].nn.Layer, threading.get_ident()
-    call = layer_type.__call__
+    call, known = layer_type.__call__, set(parent.sublayers(include_self=True))
 
     def adopt_and_call(layer: Any, *args: Any, **kwargs: Any) -> Any:
-        if threading.get_ident() == thread and layer not in modes:
-            parent.add_sublayer(f"adopted_{len(modes)}", layer)
-            for part in layer.sublayers(include_self=True):
-                modes.setdefault(part, part.training)
-                part.training = False
+        if threading.get_ident() == thread and layer not in known:
+            parent.add_sublayer(f"adopted_{len(known)}", layer)
+            known.update(layer.sublayers(include_self=True))
+            snapshot.evaluate(layer)
         return call(layer, *args, **kwargs)
 
     layer_type.__call__ = adopt_and_call

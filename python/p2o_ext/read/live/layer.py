@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import sys
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from p2o_ext.errors import ExportError
+from p2o_ext.errors import ExportError, OptionError, quoted
 from p2o_ext.program import Program
 from p2o_ext.read.live.arguments import Route, leaves, mapped
 from p2o_ext.read.live.function import adopting
-
-# Paddle traces a layer through state that all threads share.
-_tracing = threading.Lock()
+from p2o_ext.read.live.state import evaluating, is_layer
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,8 @@ class _Input:
     """Stands for a tensor among forward()'s arguments."""
 
     name: str
+    dtype: Any
+    shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -36,21 +35,27 @@ class _Output:
     key: str | None  # Its name, if it lies in a dict.
 
 
-def is_layer(model: object) -> bool:
-    paddle = sys.modules.get("paddle")  # Whoever has a Layer has imported it.
-    return isinstance(model, getattr(getattr(paddle, "nn", None), "Layer", ()))
-
-
 class LiveLayer:
     """A Layer that has been saved, and how its arguments and results lie in the saved program."""
 
-    def __init__(self, layer: Any, input_spec: Any, prefix: Path, name: str) -> None:
-        self._layer, self.name = layer, name
-        traced = _save(layer, input_spec, prefix, name)
-        arguments = [item for item in traced.inputs if not is_layer(item)]
-        self._arguments = mapped(arguments, lambda _, x: _Input(x.name) if _is_traced(x) else x)
+    def __init__(
+        self,
+        layer: Any,
+        input_spec: Any,
+        prefix: Path,
+        name: str,
+        examples: Mapping[str, NDArray[Any]] | None = None,
+        **configs: Any,
+    ) -> None:
+        """`examples` are those of `input_spec`, by name. `configs` are for paddle.jit.save."""
+        self._layer, self.prefix, self.name, self.examples = layer, prefix, name, examples or {}
+        self._refuse_stray_float64(input_spec)
+        traced = _save(layer, input_spec, prefix, name, configs)
+        self._parameters = list(_parameters(traced).values())
+        self._arguments = mapped([x for x in traced.inputs if not is_layer(x)], _as_input)
         # Paddle wraps all but a sequence of several results in a list.
-        self._outputs = _outputs(traced.outputs[0] if len(traced.outputs) == 1 else traced.outputs)
+        returned = traced.outputs[0] if len(traced.outputs) == 1 else traced.outputs
+        self._outputs = _outputs(returned, configs.get("output_spec"))
         #: The name that Paddle gave an output -> its key.
         self.renamed: dict[str, str] = {}
 
@@ -78,55 +83,90 @@ class LiveLayer:
 
     def run(self, feed: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
         """The outputs as Python computes them, with nothing traced."""
+        with self.evaluating():
+            return self.call(feed)
+
+    def evaluating(self) -> AbstractContextManager[object]:
+        return evaluating(self._layer, self._parameters)
+
+    def call(self, feed: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+        """As run(), but within the caller's evaluating()."""
         paddle = sys.modules["paddle"]
+        batch = next((len(array) for array in feed.values() if array.ndim), 1)
 
         def argument(_: Route, item: Any) -> Any:
             if not isinstance(item, _Input):
                 return item
-            # Paddle 2 does not save an input that is never read.
-            return paddle.to_tensor(feed[item.name].copy()) if item.name in feed else None
+            if item.name in feed:
+                return paddle.to_tensor(feed[item.name].copy())
+            # An input that no saved output reads may not have been saved.
+            return paddle.zeros([batch if size < 0 else size for size in item.shape], item.dtype)
 
-        with _evaluating(self._layer), _untraced(), _buffers_kept(self._layer), paddle.no_grad():
-            results = dict(leaves(self._layer(*mapped(self._arguments, argument))))
-            return [np.array(results[output.route]) for output in self._outputs]
+        with _untraced(), paddle.no_grad():
+            returned = self._layer(*mapped(self._arguments, argument))
+        results = dict(leaves(returned))
+        if len(results) == 1 == len(self._outputs):  # Traced alone or in a list, it looks the same.
+            return [np.array(*results.values())]
+        return [np.array(results[output.route]) for output in self._outputs]
+
+    def _refuse_stray_float64(self, input_spec: Any) -> None:
+        """NumPy's default. Paddle traces it beside float32 weights, but cannot run it."""
+        paddle = sys.modules["paddle"]
+        wide = [name for name, array in self.examples.items() if array.dtype == np.float64]
+
+        def runs_with(dtype: str) -> bool:
+            def argument(_: Route, item: Any) -> Any:
+                if not isinstance(item, paddle.static.InputSpec):
+                    return item
+                tensor = paddle.to_tensor(self.examples[item.name])
+                return tensor.astype(dtype) if item.name in wide else tensor
+
+            try:
+                with _evaluating(self._layer), _untraced(), paddle.no_grad():
+                    self._layer(*mapped(input_spec, argument))
+            except Exception:
+                return False
+            return True
+
+        if wide and not runs_with("float64") and runs_with("float32"):
+            raise OptionError(
+                f"The example for {quoted(wide[0])} is float64, and {self.name} takes float32. "
+                'Convert it with .astype("float32").'
+            )
 
 
-def _save(layer: Any, input_spec: Any, prefix: Path, name: str) -> Any:
+def _as_input(_: Route, item: Any) -> Any:
+    return _Input(item.name, item.dtype, tuple(item.shape)) if _is_traced(item) else item
+
+
+@contextmanager
+def _evaluating(layer: Any) -> Iterator[None]:
+    """Before the trace, a function's Layers are not known."""
+    adopts = hasattr(layer, "adopts_layers")
+    with evaluating(layer) as snapshot, adopting(layer, snapshot) if adopts else nullcontext():
+        yield
+
+
+def _save(layer: Any, input_spec: Any, prefix: Path, name: str, configs: dict[str, Any]) -> Any:
     """Returns the trace of forward()."""
     try:
-        with _evaluating(layer) as modes, _traces_noted() as traces, ExitStack() as stack:
+        with _evaluating(layer), _traces_noted() as traces:
             if hasattr(layer, "adopts_layers"):
-                stack.enter_context(adopting(layer, modes))
                 # A function may also read parameters that no Layer of its own holds.
                 layer.to_static_state_dict = lambda: _parameters(traces["forward"])
-            sys.modules["paddle"].jit.save(layer, str(prefix), input_spec=input_spec)
+            sys.modules["paddle"].jit.save(layer, str(prefix), input_spec, **configs)
         return traces.get("forward") or next(iter(traces.values()))
     except Exception as error:
         cause = str(error).strip()[-1500:]
         raise ExportError(
-            f"Paddle cannot save {name}: {cause}\n"
-            "Check that input_spec has an example or an InputSpec for each argument."
+            f"Paddle cannot save {name}. Check that input_spec has an example or an InputSpec for "
+            f"each argument. Paddle says: {cause}"
         ) from error
 
 
 def _parameters(trace: Any) -> dict[str, Any]:
     is_pir = isinstance(trace.parameters, tuple)
     return {x.name: x for x in (trace.parameters[0] if is_pir else trace.parameters)}
-
-
-@contextmanager
-def _evaluating(layer: Any) -> Iterator[dict[Any, bool]]:
-    """Leaves the layer and Paddle in the modes that they were in."""
-    with _tracing:
-        training = {part: part.training for part in layer.sublayers(include_self=True)}
-        try:
-            with sys.modules["paddle"].base.dygraph.guard():
-                for part in training:
-                    part.training = False
-                yield training
-        finally:
-            for part, was_training in training.items():
-                part.training = was_training
 
 
 @contextmanager
@@ -159,26 +199,12 @@ def _untraced() -> Iterator[None]:
         jit.enable_to_static(was_enabled)
 
 
-@contextmanager
-def _buffers_kept(layer: Any) -> Iterator[None]:
-    """A streaming model updates its buffers as it runs."""
-    held = {part: dict(part._buffers) for part in layer.sublayers(include_self=True)}
-    contents = [(buffer, buffer.clone()) for buffer in layer.buffers() if buffer._is_initialized()]
-    try:
-        yield
-    finally:
-        for part, buffers in held.items():
-            part._buffers.update(buffers)
-        for buffer, copy in contents:
-            copy._share_underline_tensor_to(buffer)
-
-
 def _is_traced(item: object) -> bool:
     paddle = sys.modules["paddle"]
     return isinstance(item, (paddle.static.Variable, getattr(paddle.pir, "Value", ())))
 
 
-def _outputs(returned: Any) -> list[_Output]:
+def _outputs(returned: Any, output_spec: Sequence[Any] | None) -> list[_Output]:
     """In the containers' own order. Paddle saves a tensor that is returned twice only once."""
     paddle = sys.modules["paddle"]
 
@@ -190,10 +216,11 @@ def _outputs(returned: Any) -> list[_Output]:
     for item in filter(_is_traced, paddle.utils.flatten(returned)):
         if not any(is_same(item, earlier) for earlier in saved):
             saved.append(item)
+    if output_spec is not None and len(output_spec) != len(saved):
+        saved = [saved[item] if isinstance(item, int) else item for item in output_spec]
     outputs: list[_Output] = []
     for route, item in leaves(returned):
-        if _is_traced(item):
-            column = next(i for i, other in enumerate(saved) if is_same(item, other))
+        for column in (i for i, x in enumerate(saved) if _is_traced(item) and is_same(item, x)):
             key = _key(returned, route)
             if key or all(column != output.column for output in outputs):
                 outputs.append(_Output(route, column, key))

@@ -2,31 +2,48 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import runpy
+from collections.abc import Callable
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+#: The model of the last job, by all that went into loading it.
+_loaded: dict[str, Callable[..., Any]] = {}
+
 
 def run(
-    adapter: str, model: str, inputs: list[str], outputs: list[str], feed: str, results: str
+    adapter: str,
+    settings: dict[str, Any],
+    model: str,
+    inputs: list[str],
+    outputs: list[str],
+    feed: str,
+    results: str,
 ) -> dict[str, Any]:
-    """Returns the adapter's `remarks`, or an `error` with its `stage`."""
+    """Returns the adapter's `remarks`, or an `error` with its `stage`.
+
+    The file at `model` must not change from one job to the next.
+    """
     os.chdir(Path(results).parent)  # Some runtimes leave files behind.
     log, heard = logging.getLogger("p2o_ext.runtime"), BufferingHandler(capacity=100)
     log.handlers, log.propagate = [heard], False
     log.setLevel(logging.INFO)
-    load = runpy.run_path(adapter)["load"]  # By path, which spares the worker the import of onnx.
-    stage = "load"
+    key, stage = json.dumps([adapter, settings, model, inputs, outputs, results]), "load"
     try:
-        loaded = load(Path(model), inputs, outputs)
+        if key not in _loaded:
+            _loaded.clear()
+            # By path, which spares the worker the import of onnx.
+            load = runpy.run_path(adapter)["load"]
+            _loaded[key] = load(Path(model), inputs, outputs, **settings)
         stage = "run"
         with np.load(feed) as given:
-            arrays = loaded(dict(zip(inputs, given.values(), strict=True)))
+            arrays = _loaded[key](dict(zip(inputs, given.values(), strict=True)))
     except ImportError:
         raise
     except Exception as error:
