@@ -1,1 +1,0 @@
-"""Time the exported graphs against native kernels. docs/performance.md gives the method."""
