@@ -84,7 +84,7 @@ class PythonBounds final : public Mapper {
         const Dim size = x_.dim(axes_[i]);
         // Both ops move a start that lies before the axis onto it, and strided_slice an end too.
         const Dim moved = rule_ == "set_value" || rule_ == "from_end" ? end : OntoAxis(end, size);
-        const Dim shift = rule_ == "from_either" ? (moved - end) * IsNegative(step) : 0;
+        const Dim shift = rule_ == "from_either" ? Min(moved - end, 1) * IsNegative(step) : 0;
         end = Choose(IsNegative(step), Choose(Is(end, -1), -INT32_MAX, moved), end);
         start = OntoAxis(start, size);
         if (rule_ == "from_end") {

@@ -50,7 +50,7 @@ class SqueezeOp final : public Mapper {
       if (size == 1 || (size == Value::kUnknownSize && was_one)) {
         dropped.push_back(axis);
       } else if (size == Value::kUnknownSize) {
-        ones_kept = ones_kept + (1 - Min(Distance(x_.dim(axis), 1), 1));
+        ones_kept = ones_kept + Dim(Equal(x_.dim(axis).Tensor(g), 1));
       }
     }
     const Value squeezed = Squeeze(x_, dropped);
