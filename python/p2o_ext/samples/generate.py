@@ -141,14 +141,13 @@ class InputGenerator:
 
 
 def example_shapes(
-    program: Program,
-    inputs: Sequence[TensorInfo],
-    image: Size | None,
-    names: Sequence[str] | None = None,
+    program: Program, inputs: Sequence[TensorInfo], image: Size | None
 ) -> dict[str, Shape]:
     """Plausible sizes for all the inputs, by name. Empty if none has an open size."""
     if all(isinstance(size, int) for entry in inputs for size in entry.shape):
         return {}
+    # With its own pre-processing, a file has other inputs than the program.
+    names = None if len(inputs) == len(program.input_names) else [x.name for x in inputs]
     shapes = InputGenerator(program, inputs, names).shapes(1, image or _EXAMPLE_IMAGE, _LENGTHS[-1])
     return {entry.name: shape for entry, shape in zip(inputs, shapes, strict=True)}
 

@@ -151,9 +151,7 @@ def approve(source: ModelSource, staged: Path, options: Options) -> tuple[str, l
 
 
 def _feeder(source: ModelSource, file: OnnxFile) -> Feeder:
-    program = source.saved.program
-    dropped = set((source.whole or program).input_names) - set(program.input_names)
-    return Feeder(source.saved, file.inputs, file.metadata, dropped)
+    return Feeder(source.saved, file.inputs, file.metadata, source.dropped_inputs)
 
 
 def _stream(feeder: Feeder, samples: Samples, step: str = "") -> Iterator[Sample]:

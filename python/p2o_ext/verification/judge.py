@@ -81,4 +81,5 @@ class Judge:
 def _quantizes(op: Op) -> bool:
     """Whether it quantises, or reads a weight that a runtime may multiply as integers."""
     is_listed = op.name.startswith(("quantize_", "dequantize_", "fake_")) and not op.is_custom
-    return is_listed and not op.attributes.get("only_observer")
+    only_scales = op.attributes.get("qmax") == 1  # A weight that is merely stored as integers.
+    return is_listed and not (only_scales or op.attributes.get("only_observer"))

@@ -39,6 +39,10 @@ SAVING_CHANGED_IT = (
     "(write paddle.add), numbers from NumPy, or the hook of weight_norm or spectral_norm (call "
     "the Layer once after eval()). Or save with another release of Paddle."
 )
+_DROPOUT_IS_ON = (
+    "It seems to drop out at random even in evaluation mode, and paddle.jit.save turns that off. "
+    "Pass training=self.training to dropout, or multiply by a mask from paddle.bernoulli."
+)
 _UNCHECKED = "To export without this check, save it with paddle.jit.save, and export those files."
 _MOST_SAMPLES = 2
 _SEED = 0x5EED
@@ -88,6 +92,7 @@ class _Check:
         is_half = any(dtype and dtype.name.endswith("FLOAT16") for dtype in types)
         self.judge = Judge(self._program, FLOAT16 if is_half else FLOAT32)
         self._has_loop = any(op.name == "while" for op in ops)
+        self._has_dropout = any(op.name == "dropout" for op in ops)
 
     def compare(self, feed: Mapping[str, Array]) -> list[Array]:
         """Returns the Layer's outputs. Raises RunFailed if a side cannot take this feed."""
@@ -102,8 +107,10 @@ class _Check:
             if check.ok or (is_chance and (ours.dtype, ours.ndim) == (theirs.dtype, theirs.ndim)):
                 continue
             if not self._is_rounding(feed, column, theirs, ours):
+                draws_more = next_number != saved_next_number and self._has_dropout
+                cause = _DROPOUT_IS_ON if draws_more else SAVING_CHANGED_IT
                 raise ExportError(
-                    f"{self._name} was not exported. {SAVING_CHANGED_IT}\n"
+                    f"{self._name} was not exported. {cause}\n"
                     f"The saved program's {check.name} differs: {check.detail}."
                 )
         return live

@@ -32,6 +32,9 @@ class OnnxSide:
         #: Without the counts that follow them in a padded file.
         self.output_names = file.output_names[:own_outputs]
         self._counts = file.output_names[own_outputs:]
+        target = str(file.options.get("target") or ONNXRUNTIME.name).lower()
+        #: Another target's int8 layers would overflow in onnxruntime's own integer kernels.
+        self._is_foreign = not target.startswith(ONNXRUNTIME.name)
         #: What the runtime's adapter has to say.
         self.remarks: list[str] = []
         #: Values that later runs take as given, in place of computing them.
@@ -107,7 +110,7 @@ class OnnxSide:
                 "run_onnx",
                 patience=PATIENCE,
                 adapter=str(runtime.adapter),
-                settings={},
+                settings={"keep_qdq": True} if runtime is ONNXRUNTIME and self._is_foreign else {},
                 model=str(model.absolute()),
                 inputs=[*(entry.name for entry in self.file.inputs), *pins],
                 outputs=outputs,

@@ -15,7 +15,8 @@ import numpy as np
 from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.program import Var
-from p2o_ext.read import locate
+from p2o_ext.read import locate, versions
+from p2o_ext.read.custom_ops import custom_name
 from p2o_ext.read.live import INSTALL_PADDLE
 from p2o_ext.read.pir_edit import PirFile, Place
 from p2o_ext.samples.generate import ATTENTION, with_dropped_inputs
@@ -48,14 +49,20 @@ class PaddleSide:
         self._source, self._worker, self._scratch = source, worker, scratch
         self._program, self._file = source.whole or saved.program, saved.path.absolute()
         self._is_legacy = locate.is_legacy(saved.path)
-        self._title = _installed_paddle(saved.path, self._is_legacy)
+        release = _installed_paddle(saved.path, self._is_legacy)
+        self._title = f"Paddle {release}".strip()
+        #: The installed release, and the one that saved the model, as 3001000 for 3.1.0.
+        self.version, self.saved_version = _as_number(release), _pir_release(saved.program.version)
         self._libraries = [str(library.absolute()) for library in libraries]
         self._known_ops = {name for library in self._libraries for name in self._load(library)}
         self._places: dict[Var, str | Place] = {}
-        #: Ops of a Paddle 2 file that mean something else to the installed Paddle.
-        self.redefined: list[dict[str, Any]] = []
+        #: What the installed Paddle runs otherwise in a legacy file, and the outputs after it.
+        self.redefined: list[tuple[str, set[int]]] = []
         names = self._survey_legacy() if self._is_legacy else self._survey_pir()
         self._has_attention = ATTENTION in names
+        #: Paddle cannot run weights that are stored as integers, so it is given their products.
+        self._scales_file = scratch / "weight_scales.npz"
+        np.savez(self._scales_file, *saved.weight_scales.values())
 
     def _load(self, library: str) -> list[str]:
         try:
@@ -72,7 +79,11 @@ class PaddleSide:
         except JobFailed as error:
             raise self._unable(str(error)) from None
         _refuse_outside_world(survey["types"])
-        self.redefined = survey["redefined"]
+        self.saved_version, outputs = survey["version"], self._source.saved.program.body.yields
+        for op in survey["redefined"]:
+            at_cut = (i for i, var in enumerate(outputs) if var.name in op["variables"])
+            columns = at_cut if self._source.whole else op["columns"]
+            self.redefined.append((op["subject"], set(columns)))
         # A variable can be written again, and only its last contents can be fetched.
         results = (var for op in self._program.body.ops for var in op.results)
         latest = {getattr(x, "name", ""): x for x in (*self._program.parameters, *results)}
@@ -120,10 +131,6 @@ class PaddleSide:
             found.update(zip(missing, arrays, strict=True))
         return [found[var] for var in wanted]
 
-    def variables(self, sample: Sample, names: Sequence[str]) -> list[Array]:
-        """Of a legacy program."""
-        return self._run(sample, names, 0)
-
     def _run(self, sample: Sample, fetch: Sequence[Any] | None, jitter: int) -> list[Array]:
         feed, results = self._scratch / "paddle_feed.npz", self._scratch / "paddle.npz"
         np.savez(
@@ -135,6 +142,8 @@ class PaddleSide:
             "is_legacy": self._is_legacy,
             "weights_folder": str((files or [self._file])[0].parent),
             "weights_file": str(files[0]) if len(files) == 1 else None,
+            "scaled_weights": list(self._source.saved.weight_scales),
+            "scales_file": str(self._scales_file),
             "attention_mark": _ATTENTION_MARK if self._has_attention else None,
         }
         try:
@@ -160,7 +169,8 @@ class PaddleSide:
     def _unable(self, cause: str) -> ExportError:
         if unknown := _UNKNOWN_OP.search(cause):
             cause = f"it lacks the op {quoted(unknown[1])}"
-            if any(op.is_custom and op.name == unknown[1] for op in self._program.body.all_ops()):
+            customs = {op.name for op in self._program.body.all_ops() if op.is_custom}
+            if custom_name(unknown[1]) in customs:
                 return ExportError(_needs_library(unknown[1]))
         paths = (*self._source.saved.files, self._scratch)
         if sys.platform == "win32" and not all(str(x.absolute()).isascii() for x in paths):
@@ -187,7 +197,18 @@ def _installed_paddle(model: Path, is_legacy: bool) -> str:
             f"The installed Paddle {version} cannot load {model}, which Paddle 3 saved. "
             f"{RECORD_ELSEWHERE}"
         )
-    return f"Paddle {version}".strip()
+    return version
+
+
+def _as_number(release: str) -> int:
+    """A build of one's own calls itself 0.0.0, and is taken for the newest."""
+    found = re.match(r"([1-9]\d*)\.(\d+)\.(\d+)", release)
+    return int("".join(x.zfill(3) for x in found.groups())) if found else versions.PADDLE_3_3
+
+
+def _pir_release(format_version: int) -> int:
+    """Only as far as `trace` needs it: every other op is marked when the file is read."""
+    return versions.PADDLE_3 if format_version < 2 else versions.PADDLE_3_1
 
 
 def _refuse_outside_world(names: Iterable[str]) -> None:

@@ -19,7 +19,7 @@ from p2o_ext.verification.live_check import SAVING_CHANGED_IT
 from p2o_ext.verification.mismatch_analysis import ROUNDING, MismatchAnalysis
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.paddle_side import PaddleSide
-from p2o_ext.verification.redefined_ops import misrun_outputs
+from p2o_ext.verification.redefined_ops import RedefinedOps
 from p2o_ext.verification.reference_run import NoInputsFit, ask_for_samples, generated_run
 from p2o_ext.verification.report import DIFFERS, Divergence, OutputCheck
 from p2o_ext.verification.tally import Comparison
@@ -78,13 +78,17 @@ class Session:
     def _paddle(self) -> PaddleSide:
         return PaddleSide(self._source, self._libraries, self._worker, self._source.scratch)
 
+    @functools.cached_property
+    def _redefined(self) -> RedefinedOps:
+        return RedefinedOps(self._program, self._paddle)
+
     def _expected(self, sample: Sample) -> list[Array]:
         return self._paddle.outputs(sample)
 
     def _doubted(self, sample: Sample, checks: list[OutputCheck]) -> list[OutputCheck]:
         """Where the reference itself is not to be trusted."""
         mismatched = {column for column, check in enumerate(checks) if check.verdict == DIFFERS}
-        if misrun := misrun_outputs(self._paddle, sample, mismatched):
+        if misrun := self._redefined.doubts(sample, mismatched):
             self.notes[RECORD_ELSEWHERE] = None
         return [x.in_doubt(misrun[i]) if i in misrun else x for i, x in enumerate(checks)]
 

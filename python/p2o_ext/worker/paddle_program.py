@@ -33,13 +33,10 @@ class PaddleProgram:
         else:
             self._weights, self._fetch = _prepare_pir(self.program, places)
 
-    def weights(self) -> dict[str, Any]:
-        tensors = {name: self._scope.var(name).get_tensor() for name in self._weights}
-        return {name: tensor for name, tensor in tensors.items() if tensor._is_initialized()}
-
     def change_weights(self, change: Callable[[str, Array], Array]) -> None:
-        for name, tensor in self.weights().items():
-            tensor.set(change(name, np.array(tensor)), self._executor.place)
+        for name in self._weights:
+            if (tensor := self._scope.var(name).get_tensor())._is_initialized():
+                tensor.set(change(name, np.array(tensor)), self._executor.place)
 
     def run(self, feed: Mapping[str, Array], names: Sequence[str] | None = None) -> list[Array]:
         """A legacy program can return other variables, by their `names`."""

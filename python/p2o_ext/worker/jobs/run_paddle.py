@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import logging
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +16,10 @@ from p2o_ext.worker.jobs import attention, load_ops
 from p2o_ext.worker.paddle_program import PaddleProgram
 from p2o_ext.worker.server import summary
 
-#: The model of the last job, by all that went into loading it.
+#: The models of the last jobs, by all that went into loading them.
 _loaded: dict[str, PaddleProgram] = {}
+#: One gives each sample's outputs, and another may give some of its inner values.
+_MOST_LOADED = 2
 
 
 def run(
@@ -43,9 +44,9 @@ def run(
     places, disturbed = None if model["is_legacy"] else fetch, Jitter(jitter)
     key = json.dumps([model, places, results])
     with _mode(model["is_legacy"]):
-        program = None if jitter else _loaded.get(key)
-        _loaded.clear()
-        before = None
+        program = None if jitter else _loaded.pop(key, None)
+        if len(_loaded) == _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
         if not program:
             try:
                 program = _load(model, Path(results).parent)
@@ -54,13 +55,10 @@ def run(
             _prepare(program, model, places)
             if jitter:
                 program.change_weights(lambda _, weight: disturbed(weight))
-            else:
-                before = _checksums(program)
         with np.load(feed) as given:
             arrays = dict(zip(inputs, map(disturbed, given.values()), strict=True))
         np.savez(results, *program.run(arrays, fetch))
-        # Each sample starts from the saved weights, so a model that writes them is loaded anew.
-        if not jitter and (before is None or before == _checksums(program)):
+        if not jitter:
             _loaded[key] = program
     return {}
 
@@ -92,9 +90,9 @@ def _load(model: dict[str, Any], scratch: Path) -> PaddleProgram:
 
 def _prepare(program: PaddleProgram, model: dict[str, Any], places: list[Any] | None) -> None:
     program.prepare(places)
+    if model["scaled_weights"]:
+        with np.load(model["scales_file"]) as stored:
+            scales = dict(zip(model["scaled_weights"], stored.values(), strict=True))
+        program.change_weights(lambda name, x: x * scales[name] if name in scales else x)
     if model["attention_mark"] and not model["is_legacy"]:
         attention.replace_stand_ins(program.program, model["attention_mark"])
-
-
-def _checksums(program: PaddleProgram) -> list[int]:
-    return [zlib.crc32(np.array(tensor).tobytes()) for tensor in program.weights().values()]
