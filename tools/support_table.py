@@ -6,9 +6,12 @@ python tools/support_table.py [--check]
 import argparse
 import difflib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from p2o_ext.diagnose.support import SupportedOp, supported_ops
+from p2o_ext.targets.profile import find_profile, releases_of, runtimes
+from p2o_ext.targets.quirks import ALLOWED_DIFFERENCES
 
 DOC = Path(__file__).parents[1] / "docs" / "supported-ops.md"
 RECORDS = Path(__file__).parent / "check_profile" / "results"
@@ -35,13 +38,21 @@ says what blocks one model.
 ## By runtime
 
 How many of each op's tests ran in the runtime's own package, when exported for that
-[target](targets.md) at opset 17. The others are refused at export or, in RKNN, may
-fail in its toolkit. The tests seek out unusual forms, and `p2o-ext inspect MODEL` answers for a
-model. Random ops, tensor arrays and the ops that only Paddle 2 has are left out.
+[target](targets.md) at opset 17. The others are refused at export. The tests seek out unusual
+forms, and `p2o-ext inspect MODEL` answers for a model.
+Random ops, tensor arrays and the ops that only Paddle 2 has are left out.
 
 | Paddle op | {runtimes} |
 |---|{rule}
 {runs}
+
+## What may differ in a runtime
+
+No graph avoids these, or only at a high price. The ops named are ONNX's.
+
+| Target | Difference | Ops |
+|---|---|---|
+{differences}
 """
 
 
@@ -59,6 +70,22 @@ def recorded(file: Path) -> dict[str, str]:
     }
 
 
+def differences() -> Iterator[str]:
+    for runtime in runtimes():
+        versions = [release["since"] for release in releases_of(runtime)]
+        profiles = {version: find_profile(f"{runtime}-{version}") for version in versions}
+        for name, text in ALLOWED_DIFFERENCES.items():
+            found = {
+                version: [q.partition(":")[2] for q in sorted(p.quirks) if q.split(":")[0] == name]
+                for version, p in profiles.items()
+            }
+            if having := [version for version in versions if found[version]]:
+                later = versions[versions.index(having[-1]) + 1 :]
+                span = f" from {having[0]}" * (having[0] != versions[0])
+                span += f" before {later[0]}" if later else ""
+                yield f"| `{runtime}`{span} | {text} | {', '.join(found[having[-1]]) or 'all'} |"
+
+
 def page() -> str:
     ops = supported_ops()
     records = {file.stem: recorded(file) for file in sorted(RECORDS.glob("*.txt"))}
@@ -66,6 +93,7 @@ def page() -> str:
     return PAGE.format(
         total=len(ops),
         rows="\n".join(map(row, ops)),
+        differences="\n".join(differences()),
         runtimes=" | ".join(records),
         rule="---|" * len(records),
         runs="\n".join(f"| `{op}` | {' | '.join(ran)} |" for op, ran in cells.items() if any(ran)),

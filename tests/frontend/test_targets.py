@@ -1,10 +1,19 @@
+import numpy as np
 import onnxruntime
 import paddle
 import paddle.nn.functional as F
 import pytest
 
 import p2o_ext
-from onnxbase import DATA, assert_matches_saved_results, normal, onnx_ops, uniform
+from onnxbase import (
+    DATA,
+    assert_matches_saved_results,
+    assert_same,
+    normal,
+    onnx_ops,
+    open_session,
+    uniform,
+)
 from p2o_ext.builder.forms import HAS_FORM
 from p2o_ext.targets import resolve_target
 from p2o_ext.targets.forms import FORMS
@@ -29,11 +38,17 @@ from p2o_ext.targets.profile import check_releases, find_profile, runtimes
 )
 def test_the_ladder_steps_past_what_the_target_lacks(tmp_path, target, native):
     folder = DATA / "paddle_3.3"
-    path = p2o_ext.export(folder, 19, save_file=tmp_path / "m.onnx", target=target).path
+    shapes = {"image": [1, 3, 6, 8]} if target in ("rknn", "opencv-4.11") else None
+    file = tmp_path / "m.onnx"
+    path = p2o_ext.export(folder, 19, save_file=file, target=target, input_shapes=shapes).path
     ops = onnx_ops(path)
     assert ("DeformConv" in ops) == native
     assert not set(ops) & find_profile(target).lacks
-    assert_matches_saved_results(path, folder)
+    if shapes:
+        got = open_session(path).run(None, dict(np.load(folder / "inputs.npz")))
+        assert_same(got, list(np.load(folder / "expected.npz").values()))
+    else:
+        assert_matches_saved_results(path, folder)
 
 
 def test_versions_compare_as_numbers_and_inherit():
@@ -146,3 +161,65 @@ def test_an_attribute_that_the_target_lacks_is_named(op_case, rng):
 def test_wrong_options_are_refused_with_the_choices(name, opset, without, message):
     with pytest.raises(p2o_ext.ExportError, match=message):
         resolve_target(name, opset, without)
+
+
+@pytest.mark.parametrize("target", ["ncnn", "opencv-4.11", "rknn"])
+def test_open_sizes_are_refused_where_they_must_be_fixed(op_case, rng, target):
+    case = op_case(F.relu, [normal(rng, 2, 3)], dynamic=[0])
+
+    with pytest.raises(p2o_ext.ExportError, match=r"needs fixed sizes.*input_shapes"):
+        case.export(17, target=target)
+    assert case.export(17, target=target, input_shapes={"x0": [2, 3]}).onnx_ops == {"Relu": 1}
+
+
+def whole(x):
+    return (x * 1000).astype("int64")
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda x: whole(x) * whole(x),
+        lambda x: whole(x) * 5003 % 7,
+        lambda x: whole(x).sum(1, keepdim=True) // 3,
+        lambda x: x.argmax(1, keepdim=True) + 2**24,
+        lambda x: whole(x) * 5003 == whole(x + 1) * 5002,
+    ],
+)
+def test_integers_that_may_pass_2_to_the_24_are_refused_for_opencv_4(op_case, rng, graph):
+    case = op_case(graph, [normal(rng, 2, 3)])
+
+    with pytest.raises(p2o_ext.ExportError, match=r"may pass 2\^24.*paddle.clip"):
+        case.export(17, target="opencv-4.11")
+    case.export(17, target="opencv")
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda x: whole(x).clip(-4000, 4000) * whole(x).clip(0, 4000),
+        lambda x: x.argmax(1, keepdim=True) * 1000 + (x > 0).astype("int64"),
+        lambda x: (1 - whole(x)).astype("float32"),
+        lambda x: paddle.index_select(x, whole(x[0] * 0) * 2 + 1, 1),
+    ],
+)
+def test_bounded_integers_and_indices_convert_for_opencv_4(op_case, rng, graph):
+    feed = [normal(rng, 2, 3)]
+
+    op_case(graph, feed).assert_matches_paddle(feed, opsets=[17], target="opencv-4.11")
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "words"),
+    [
+        ("mnn", "float32", None),
+        ("mnn", "float64", "float64 is rounded to float32"),
+        ("openvino", "int64", "below 2^31"),
+        ("opencv-4.11", "int32", "below 2^24"),
+        ("rknn", "float32", "computes in float16"),
+    ],
+)
+def test_only_the_precision_of_the_chosen_target_is_warned_of(op_case, target, dtype, words):
+    exported = op_case(paddle.abs, [np.ones((2, 3), dtype)]).export(17, target=target)
+
+    assert [words in warning for warning in exported.result.warnings] == [True] * bool(words)

@@ -8,7 +8,6 @@ import pytest
 import p2o_ext
 from onnxbase import NEWEST_OPSET
 from p2o_ext import _core
-from p2o_ext.targets.profile import find_profile
 
 OPSETS = (7, 11, 13, 18, NEWEST_OPSET)
 ROWS = [
@@ -16,11 +15,18 @@ ROWS = [
     for file in sorted(Path(__file__).parent.glob("rows_*.py"))
     for row in importlib.import_module(f"ops.{file.stem}").ROWS
 ]
-TABLE = _core.table()
-
-
-def advertised_opset(op):
-    return min(TABLE[op].rungs) if op in TABLE else 7
+#: The ops that need more than opset 7, by the first opset that has the nodes for them.
+NEED_OPSET = {
+    9: """acosh asinh atanh cosh erf masked_select nonzero repeat_interleave_with_tensor_index
+    sinh""",
+    11: """bincount distribute_fpn_proposals generate_proposals generate_proposals_v1 histogram
+    index_add matrix_nms multiclass_nms multiclass_nms2 multiclass_nms3 nms nms_rotated psroi_pool
+    put_along_axis rbox_iou scatter scatter_nd_add unique unique_consecutive unpool unpool3d
+    viterbi_decode""",
+}
+LOWEST = {op: opset for opset, ops in NEED_OPSET.items() for op in ops.split()}
+#: From these opsets onnxruntime has no kernel for an op that a row would emit.
+LOST = {28: "DequantizeLinear QuantizeLinear"}
 
 
 def named_at(names, opset):
@@ -45,7 +51,7 @@ def test_row(op_case, rng, row):
                 case.export(opset)
         return
 
-    lowest = row.lowest or max(map(advertised_opset, row.ops))
+    lowest = row.lowest or max(LOWEST.get(op, 7) for op in row.ops)
     if lowest > 7:
         with pytest.raises(p2o_ext.ExportError, match=f"opset {lowest}"):
             case.export(lowest - 1)
@@ -54,11 +60,15 @@ def test_row(op_case, rng, row):
         for op in row.ops:
             sources = {entry.source for entry in exported.result.ops if entry.op == op}
             assert sources == {"table"}, op
-        lost = {
-            op for op, since in find_profile(None).lacks_from.items() if exported.opset >= since
-        }
+        lost = named_at(LOST, exported.opset)
         assert named_at(row.emits, exported.opset) - lost <= set(exported.onnx_ops)
         assert not named_at(row.avoids, exported.opset) & set(exported.onnx_ops)
+
+
+def test_the_table_advertises_the_same_lowest_opsets():
+    advertised = {op: min(entry.rungs) for op, entry in _core.table().items()}
+
+    assert {op: opset for op, opset in advertised.items() if opset > 7} == LOWEST
 
 
 def test_rows_have_distinct_ids():

@@ -123,3 +123,16 @@ def test_an_old_onnxruntime_gets_no_empty_result_of_a_reduction(reduction, keep)
     assert "Pad" in {n.op_type for n in old.graph.node}
     for feed in (full, [full[0][:0]]):
         np.testing.assert_array_equal(run(old, feed), run(new, feed), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("side", "attributes"),
+    [(3, {"pads": [1, 0, 1, 2]}), (5, {"auto_pad": "SAME_UPPER"}), (4, {"auto_pad": "SAME_LOWER"})],
+)
+def test_mnns_convolutions_keep_their_digits(check, rng, side, attributes):
+    kernel = rng.standard_normal((32, 32, side, side), "f4") / side / 32
+
+    def emit(g, x):
+        return g.build.add(g.op("Conv", x, g.constant(kernel), **attributes), 2.0)
+
+    check("mnn", emit, [rng.standard_normal((1, 32, 64, 64), "f4")], tolerance=3e-6)

@@ -17,8 +17,8 @@ from p2o_ext.targets.profile import find_profile
 
 from .runtime import RuntimeProcess
 
-#: Of an output's largest magnitude. MNN's convolutions are inexact, and RKNN computes in half.
-_TOLERANCES = {"mnn": 3e-3, "rknn": 2e-2}
+#: Of an output's largest magnitude. RKNN computes in float16.
+_TOLERANCES = {"rknn": 2e-2}
 _USUAL_TOLERANCE, _HALF_TOLERANCE = 2e-4, 1e-2
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import onnx_ir as ir
 
 from p2o_ext.builder.constraints import data_of
 from p2o_ext.builder.data_shapes import shape_depends_on_data
 from p2o_ext.builder.node_spec import NodeSpec
-from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Value
 from p2o_ext.legalize.padding.intervals import Intervals
 from p2o_ext.onnx_passes.context import PassContext
 from p2o_ext.targets.profile import find_profile
 from p2o_ext.targets.target import Target
-
-_WINOGRAD_CHANNELS = 8
-
 
 _DEFORM_CONV_NOTICE = (
     "The model uses ONNX DeformConv. onnxruntime has it from 1.25, OpenVINO has it, and TensorRT "
@@ -37,10 +33,6 @@ def warn_of_runtime(model: ir.Model, context: PassContext) -> None:
 def _warnings(graph: ir.Graph, target: Target) -> Iterator[str]:
     name, nodes = target.profile.name, list(graph.all_nodes())
 
-    def touched(quirk: str, applies: Callable[[ir.Node], object]) -> str:
-        found = {n.op_type for n in nodes if target.has_quirk(quirk, n.op_type) and applies(n)}
-        return ", ".join(sorted(found))
-
     if target.opset > (newest := find_profile("onnxruntime").opsets[-1]):
         yield f"The newest onnxruntime that p2o_ext knows loads opsets up to {newest} only."
     if target.has_quirk("half_precision"):
@@ -51,12 +43,8 @@ def _warnings(graph: ir.Graph, target: Target) -> Iterator[str]:
             f"{name} computes in 32 bits: float64 is rounded to float32, and integers must stay "
             f"below {most}."
         )
-    if touched("inexact_winograd", _suits_winograd):
-        yield (
-            f"By default {name}'s convolutions are off by up to 0.2%, which can change a "
-            "detector's boxes. Setting its hint WINOGRAD_MEMORY_LEVEL to 0 mends that."
-        )
-    if not target.static_shapes and (ops := touched("slow_data_dependent_shapes", _has_data_shape)):
+    waits = target.has_quirk("slow_data_dependent_shapes") and not target.static_shapes
+    if waits and (ops := ", ".join(sorted({n.op_type for n in nodes if _has_data_shape(n)}))):
         yield (
             f"The graph has shapes that depend on the data, from ONNX {ops}. {name} waits for the "
             "GPU at each. static_shapes=True (--static-shapes) pads them."
@@ -76,22 +64,9 @@ def _falls_back(node: ir.Node, target: Target) -> bool:
     return bool(data and data.varies and target.falls_back(node.op_type, data.dtype))
 
 
-def _operands(node: ir.Node) -> list[Value | None]:
-    return [value if isinstance(value, Value) else None for value in node.inputs]
-
-
-def _suits_winograd(node: ir.Node) -> bool:
-    """A dense filter of some width, which moves one pixel at a time."""
-    if node.op_type != "Conv" or node.attributes.get_int("group", 1) != 1:
-        return False
-    kernel = _operands(node)[1]
-    sizes = fixed(kernel.dims) if kernel else None
-    is_wide = sizes and min(sizes[:2]) >= _WINOGRAD_CHANNELS and min(sizes[2:]) > 1
-    return bool(is_wide) and set(node.attributes.get_ints("strides", [1])) == {1}
-
-
 def _has_data_shape(node: ir.Node) -> bool:
-    return shape_depends_on_data(node.op_type, _operands(node), lambda value: value.varies)
+    operands = [value if isinstance(value, Value) else None for value in node.inputs]
+    return shape_depends_on_data(node.op_type, operands, lambda value: value.varies)
 
 
 def _has_wide_numbers(graph: ir.Graph) -> bool:

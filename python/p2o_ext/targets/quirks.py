@@ -7,7 +7,6 @@ A profile lists those of its runtime, and a mapper asks `g.HasQuirk(name)`.
 ALLOWED_DIFFERENCES = {
     "narrow_numbers": "It computes in 32 bits: float64 is rounded, and an int64 must fit int32.",
     "half_precision": "It computes in float16, which has three digits and ends at 65,504.",
-    "inexact_winograd": "By default, its fast convolutions round to about three digits.",
     "loses_nan": "NaN may not pass through the op.",
     "fails_if_empty": "The op fails on a tensor that is empty at run time.",
 }
@@ -56,6 +55,7 @@ QUIRKS = {
     "shared_constants": "Some ops change or rename a constant, which no other may then read.",
     "stale_if_empty": "For an empty tensor, the op gives what its last run left behind.",
     "empty_reduction": "A reduction over an empty axis fails, or is empty itself.",
+    "inexact_winograd": "By default, it convolves square filters to only three digits.",
     "rounded_integers": "The op takes int32 through float32, and so rounds past 2^24.",
     "rounded_remainder": "Mod of floats goes through a rounded quotient.",
     "frozen_divisor": "It computes a divisor that follows from sizes once, for a batch of 1.",

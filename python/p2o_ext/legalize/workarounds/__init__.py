@@ -39,6 +39,7 @@ for _quirk, _op_types, _workaround in (
     ("log_of_zero", "Log", arithmetic.log_down_to_zero),
     ("log_of_zero", "Pow", arithmetic.power_down_to_zero),
     ("merged_norms", "Div", arithmetic.norm_unfused),
+    ("inexact_winograd", "Conv", layers.with_oblong_filter),
     ("omitted_pad_mode", "Pad", layers.pad_with_mode),
     ("column_vectors", "Gather", indexing.gather_from_column),
     ("single_row", "Gather", indexing.gather_from_volume),

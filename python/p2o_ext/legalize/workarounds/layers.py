@@ -12,6 +12,9 @@ from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Value, is_zeros
 
+#: With fewer, MNN takes no tiles that are large enough to lose digits.
+_WINOGRAD_CHANNELS = 4
+
 
 def pad_with_mode(g: Emitter, node: NodeSpec) -> list[Value]:
     return g.emit(replace(node, attributes={"mode": "constant", **node.attributes}))
@@ -24,6 +27,23 @@ def apart_from_pad(g: Emitter, node: NodeSpec) -> list[Value] | None:
     if not maker or maker.op_type != "Pad" or not node[0].dtype.is_floating_point():
         return None
     return g.emit(node.with_input(0, g.build.maximum(node[0], float(np.finfo(np.float16).min))))
+
+
+def with_oblong_filter(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    """Winograd's algorithm takes only square filters, so this one gains a column of zeros."""
+    kernel, settings = node[1], dict(node.attributes)
+    if kernel.varies or kernel.rank != 4 or not (sizes := fixed(kernel.dims)):
+        return None
+    filters, channels, height, width = sizes
+    steps = {*settings.get("strides", [1]), *settings.get("dilations", [1])}
+    if steps != {1} or not height == width > 1 or min(filters, channels) < _WINOGRAD_CHANNELS:
+        return None
+    less, more = (width - 1) // 2, width // 2
+    automatic = {"SAME_UPPER": [less, less, more, more], "SAME_LOWER": [more, more, less, less]}
+    *pads, right = automatic.get(settings.pop("auto_pad", "")) or settings.get("pads", [0] * 4)
+    settings |= {"pads": [*pads, right + 1], "kernel_shape": [height, width + 1]}
+    wider = g.build.pad(kernel, [0] * 4, [0, 0, 0, 1], 0)
+    return g.emit(replace(node.with_input(1, wider), attributes=settings))
 
 
 def own_constants(g: Emitter, node: NodeSpec) -> Sequence[Value]:
