@@ -167,7 +167,7 @@ def test_wrong_options_are_refused_with_the_choices(name, opset, without, messag
 def test_open_sizes_are_refused_where_they_must_be_fixed(op_case, rng, target):
     case = op_case(F.relu, [normal(rng, 2, 3)], dynamic=[0])
 
-    with pytest.raises(p2o_ext.ExportError, match=r"needs fixed sizes.*input_shapes"):
+    with pytest.raises(p2o_ext.ExportError, match=r"(?s)input_shapes.*needs fixed sizes"):
         case.export(17, target=target)
     assert case.export(17, target=target, input_shapes={"x0": [2, 3]}).onnx_ops == {"Relu": 1}
 

@@ -1,7 +1,6 @@
 """Nodes that a runtime gets wrong, on the numbers that show it, in the runtime's own package."""
 
 import importlib
-import importlib.util
 
 import numpy as np
 import onnx
@@ -10,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtimes.emitted import emitted, run
+from runtimes.installed import require
 
-PACKAGES = {"mnn": "MNN", "opencv": "cv2", "openvino": "openvino"}
+RUNTIMES = ["mnn", "opencv", "openvino"]
 SPECIAL = np.float32([np.nan, -np.inf, -2, -1, -0.0, 0, 1, np.inf])
 EDGES = np.int32([-(2**31) + 1, -(2**31) + 700, -(2**24) - 1, -7, -1, 1, 3, 2**24 + 1, 2**31 - 1])
 
@@ -22,8 +22,7 @@ def check(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def compare(target, emit, *feeds, dynamic=False, tolerance=0):
-        if not importlib.util.find_spec(PACKAGES[target]):
-            pytest.skip(f"{PACKAGES[target]} is not installed")
+        require(target)
         plain, fitted = (emitted(emit, feeds[0], name, (), dynamic) for name in (None, target))
         onnx.save(fitted, tmp_path / "m.onnx")
         names = [x.name for x in fitted.graph.input]
@@ -42,13 +41,13 @@ def node(op_type, **attributes):
 
 
 @pytest.mark.parametrize("op_type", ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
-@pytest.mark.parametrize("target", PACKAGES)
+@pytest.mark.parametrize("target", RUNTIMES)
 def test_comparisons_of_negative_numbers_zeros_and_nan(check, target, op_type):
     check(target, node(op_type), [SPECIAL[:, None], SPECIAL])
 
 
 @pytest.mark.parametrize("op_type", ["Abs", "Sign"])
-@pytest.mark.parametrize("target", PACKAGES)
+@pytest.mark.parametrize("target", RUNTIMES)
 def test_nan_passes(check, target, op_type):
     check(target, node(op_type), [SPECIAL])
 
