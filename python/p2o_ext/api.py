@@ -99,7 +99,7 @@ def export(
     arguments = locals()
     check_keywords(unknown)
     options = Options(**{name: arguments[name] for name in option_names()})
-    if samples is not None and not (int8 or fp16 or options.verify is True):
+    if samples is not None and not (int8 or fp16 or options.verify is True or is_live(model_dir)):
         raise OptionError(
             "Nothing would use the samples. Add int8=True, fp16=True or verify=True (--int8, "
             "--fp16, --verify), or leave them out."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from p2o_ext.program import Program
 from p2o_ext.read.live import LiveLayer, is_live, save_live
 from p2o_ext.read.model import SavedModel, open_model
 from p2o_ext.samples import open_samples
+from p2o_ext.write.temporary import temporary_folder
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,11 @@ class ModelSource:
     whole: Program | None = None
 
     def cut_before(self, names: Collection[str]) -> ModelSource:
-        """A live Layer has no such results, so its saved program then stands for it."""
         if not names:
             return self
         slots = {op: entry.inputs for op, entry in _core.table().items()}
         saved = replace(self.saved, program=cut_before(self.saved.program, names, slots))
-        return replace(self, saved=saved, layer=None, whole=self.saved.program)
+        return replace(self, saved=saved, whole=self.saved.program)
 
     def for_kept_inputs(self, options: Options) -> Options:
         """The shape of an input that a cut has dropped may still be given."""
@@ -81,8 +80,7 @@ def open_source(model: Any, options: Options) -> Iterator[ModelSource]:
         )
     rules = Rules()
     try:
-        with tempfile.TemporaryDirectory(prefix="p2o_ext-") as folder:
-            scratch = Path(folder).absolute()
+        with temporary_folder() as scratch:
             path = scratch / "live" / "model" if is_live(model) else as_path(model, "The model")
             layer = None
             if is_live(model):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from p2o_ext.diagnose.compatibility import Compatibility, compatibility
 from p2o_ext.diagnose.lowest_opset import convert_as_asked, lowest_opset
+from p2o_ext.diagnose.suggest_sizes import plausible_shapes
 from p2o_ext.options import AtLeast, Options
 from p2o_ext.results import Inspection
 from p2o_ext.source import ModelSource
-from p2o_ext.verification.generate import example_shapes
 
 
 def inspect_source(source: ModelSource, options: Options) -> Inspection:
@@ -20,4 +20,4 @@ def inspect_source(source: ModelSource, options: Options) -> Inspection:
 
 def survey_targets(source: ModelSource, options: Options, found: Inspection) -> list[Compatibility]:
     source, options = source.prepared(options)
-    return list(compatibility(source, options, example_shapes(source, found.inputs)))
+    return list(compatibility(source, options, plausible_shapes(source, found.inputs)))

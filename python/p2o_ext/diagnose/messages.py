@@ -11,14 +11,13 @@ from dataclasses import replace
 from p2o_ext.builder.sizes import fixed
 from p2o_ext.diagnose.lowest_opset import uncalibrated
 from p2o_ext.diagnose.suggest_cut import suggest_cut
-from p2o_ext.diagnose.suggest_sizes import is_about_sizes, suggest_sizes
+from p2o_ext.diagnose.suggest_sizes import is_about_sizes, plausible_shapes, suggest_sizes
 from p2o_ext.errors import printable, quoted
 from p2o_ext.lower.conversion import Conversion
 from p2o_ext.options import Options, Shapes
 from p2o_ext.pipeline import convert
 from p2o_ext.results import Blocker
 from p2o_ext.source import ModelSource
-from p2o_ext.verification.generate import example_shapes
 
 _MOST_PLACES_SHOWN = 5
 
@@ -74,7 +73,7 @@ def _remedies(source: ModelSource, options: Options, conversion: Conversion) -> 
         yield f"Export it at {f'opset {max(needed)} or higher' if is_too_low else 'a lower opset'}."
     elif open_inputs and (options.target or options.static_shapes):
         names = ", ".join(map(quoted, open_inputs[:_MOST_PLACES_SHOWN]))
-        shapes = example_shapes(source, conversion.inputs)
+        shapes = plausible_shapes(source, conversion.inputs)
         if not convert(source, replace(uncalibrated(options), input_shapes=shapes)).blockers:
             example = shlex.join(shape_words(shapes))
             yield f"Fix its sizes with input_shapes, as in --input-shapes {example}."

@@ -1,9 +1,9 @@
-"""Find sizes near the user's `input_shapes` that the model accepts."""
+"""Find sizes to suggest for `input_shapes`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from p2o_ext.builder.inference import MISFIT
@@ -11,7 +11,9 @@ from p2o_ext.diagnose.lowest_opset import uncalibrated
 from p2o_ext.options import Options, Shapes
 from p2o_ext.pipeline import convert
 from p2o_ext.program import TensorType
-from p2o_ext.results import Blocker
+from p2o_ext.read.config import configured_image_size
+from p2o_ext.results import Blocker, TensorInfo
+from p2o_ext.samples.generate import example_shapes
 from p2o_ext.source import ModelSource
 
 #: A network that halves its maps and joins them again needs a multiple of one of these.
@@ -20,6 +22,12 @@ _STRIDES = (2, 4, 8, 16, 32, 64, 128)
 
 def is_about_sizes(blocker: Blocker) -> bool:
     return blocker.reason.endswith(MISFIT) or blocker.reason.startswith("its filter takes")
+
+
+def plausible_shapes(source: ModelSource, inputs: Sequence[TensorInfo]) -> Shapes:
+    """Empty if no input has an open size."""
+    image = configured_image_size(source.saved.path.parent)
+    return example_shapes(source.saved.program, inputs, image)
 
 
 def suggest_sizes(source: ModelSource, options: Options) -> list[Shapes]:
