@@ -4,7 +4,7 @@
 
 Each is a small relative of a published architecture, with its unusual ops and seeded random
 weights: good for converting and timing, and for nothing else. Beside all but `sd` lie inputs.npz,
-and expected.npz with Paddle's results.
+and expected.npz with Paddle's results. `dbpp` and `crnn` also have inference.yml and photo.jpg.
 """
 
 import os
@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+from PIL import Image, ImageDraw, ImageOps
 
 warnings.filterwarnings("ignore", module="paddle")
 
@@ -200,18 +201,45 @@ def save(prefix: Path, layer: nn.Layer, image_shape: list[int | None], detects: 
     np.savez(prefix.with_name("expected.npz"), **{f"out{i}": x for i, x in enumerate(results)})
 
 
-def save_recogniser(folder: Path) -> None:
-    """With the file names and the configuration of PaddleOCR's."""
-    save(folder / "inference", Recogniser(), [None, 3, 48, None], False)
-    config = {
-        "PreProcess": {"transform_ops": [{"RecResizeImg": {"image_shape": [3, 48, SIDE]}}]},
-        "PostProcess": {"name": "CTCLabelDecode", "character_dict": CHARACTERS},
-    }
+def save_configuration(folder: Path, steps: list[dict], post_process: dict) -> None:
+    """As PaddleOCR writes it."""
+    decode = {"DecodeImage": {"channel_first": False, "img_mode": "BGR"}}
+    config = {"PreProcess": {"transform_ops": [decode, *steps]}, "PostProcess": post_process}
     (folder / "inference.yml").write_text(yaml.safe_dump(config), "utf-8")
 
 
+def save_photo(file: Path, size: tuple[int, int], text: str) -> None:
+    """Text on unevenly lit paper."""
+    light = Image.radial_gradient("L").resize(size)
+    photo = ImageOps.colorize(light, "ivory", "tan")
+    ImageDraw.Draw(photo).text((20, 10), text, "navy", font_size=40, spacing=30)
+    photo.save(file)
+
+
+def save_text_detector(folder: Path) -> None:
+    save(folder / "model", TextDetector(), [None, 3, None, None], False)
+    numbers = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "scale": "1./255."}
+    steps = [
+        {"DetResizeForTest": {"limit_side_len": SIDE, "limit_type": "max"}},
+        {"NormalizeImage": {**numbers, "order": "hwc"}},
+        {"ToCHWImage": None},
+    ]
+    save_configuration(folder, steps, {"name": "DBPostProcess", "thresh": 0.3, "box_thresh": 0.6})
+    save_photo(
+        folder / "photo.jpg", (500, 300), "Invoice No. 7351\n2 tickets to Paris\nTotal 98.50"
+    )
+
+
+def save_recogniser(folder: Path) -> None:
+    """With the file names of PaddleOCR's."""
+    save(folder / "inference", Recogniser(), [None, 3, 48, None], False)
+    steps = [{"RecResizeImg": {"image_shape": [3, 48, SIDE]}}]
+    save_configuration(folder, steps, {"name": "CTCLabelDecode", "character_dict": CHARACTERS})
+    save_photo(folder / "photo.jpg", (360, 70), "Invoice No 7351")
+
+
 MODELS: dict[str, Callable[[Path], object]] = {
-    "dbpp": lambda to: save(to / "model", TextDetector(), [None, 3, None, None], False),
+    "dbpp": save_text_detector,
     "crnn": save_recogniser,
     "centernet": lambda to: save(to / "model", CenterNet(), [None, 3, None, None], False),
     "ppyolo": lambda to: save(to / "model", Yolo(), [None, 3, SIDE, SIDE], True),

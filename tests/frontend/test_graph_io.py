@@ -177,3 +177,16 @@ def test_nodes_are_named_values_have_shapes_and_metadata_has_the_options(
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     assert metadata["p2o_ext.paddle_version"] == paddle.__version__
     assert json.loads(metadata["p2o_ext.options"]).items() >= {("opset", 19), ("clamp_inf", 1e4)}
+
+
+def test_channels_given_last_are_refused(run, tmp_path, file):
+    layer = paddle.nn.Sequential(paddle.nn.ReLU(), paddle.nn.Conv2D(3, 2, 3))
+    spec = paddle.static.InputSpec([None, 3, None, None], name="x")
+    paddle.jit.save(layer, str(tmp_path / "model"), input_spec=[spec])
+
+    status, _, errors = run("export", tmp_path, "-o", file, "--input-shapes", "x=1,640,640,3")
+
+    assert (status, file.exists()) == (1, False)
+    assert "channels seem to be last" in errors
+    with pytest.raises(p2o_ext.ExportError, match="channels seem to be last"):
+        p2o_ext.export(layer, save_file=file, input_spec=[paddle.static.InputSpec([1, 64, 64, 3])])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import functools
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -21,7 +20,7 @@ from p2o_ext.preprocess.graph import IMAGE, PictureInputs
 from p2o_ext.progress import progress
 from p2o_ext.read.model import SavedModel
 from p2o_ext.results import TensorInfo
-from p2o_ext.runtimes import onnxruntime
+from p2o_ext.runtimes.onnxruntime import open_session
 from p2o_ext.samples import NamedFeed, Picture, Samples
 from p2o_ext.samples.arrays import fit_feed, has_shape
 
@@ -53,10 +52,11 @@ class Feeder:
 
     @functools.cached_property
     def _run_steps(self) -> Callable[[dict[str, Array]], list[Array]]:
-        model = self._pictures.as_model()
         with tempfile.TemporaryDirectory(prefix="p2o_ext-") as folder:
-            ir.save(model, file := Path(folder, "steps.onnx"))
-            return onnxruntime.load(file, [IMAGE], [str(x.name) for x in model.graph.outputs])
+            ir.save(self._pictures.as_model(), file := Path(folder, "steps.onnx"))
+            # It would keep a memory pattern for each size of picture.
+            session = open_session(file, ["CPUExecutionProvider"], enable_mem_pattern=False)
+        return functools.partial(session.run, None)
 
     def feeds(self, samples: Samples) -> Feeds:
         return Feeds(self, samples, range(len(samples)))

@@ -52,7 +52,12 @@ def _resize_image(s: Settings) -> list[Step]:
     s.ignore("return_numpy", "size")
     backend = s.choice("backend", {"cv2": _OPENCV, "pil": _PILLOW}, "cv2")
     interpolation = s.choice("interpolation", backend, "linear")
-    if s.config.model_name and s.config.get("PostProcess") == {"NormalizeFeatures": None}:
+    post_process = s.config.get("PostProcess")
+    if (
+        s.config.model_name
+        and isinstance(post_process, dict)
+        and "NormalizeFeatures" in post_process
+    ):
         interpolation = steps.LINEAR  # PaddleX reads neither key for a model that gives features.
     if short := s.optional_side("resize_short"):
         return [steps.ResizeSide("short", short, short, interpolation)]

@@ -69,7 +69,8 @@ class Samples:
             return entry.load()
         if not isinstance(entry, Path):
             return entry
-        if entry.suffix.lower() == ".npz" or zipfile.is_zipfile(entry):
+        suffix = entry.suffix.lower()
+        if suffix == ".npz" or (suffix not in SUFFIXES and zipfile.is_zipfile(entry)):
             return load_arrays(entry)
         return Picture(read_picture(entry))
 
@@ -122,7 +123,8 @@ def _entries(item: object) -> list[_Entry]:
 def _is_sample(file: Path) -> bool:
     """macOS leaves a hidden "._photo.jpg" beside each photo."""
     is_named_so = file.suffix.lower() in SUFFIXES or file.suffix.lower() == ".npz"
-    return is_named_so and not file.name.startswith(".") and file.is_file()
+    is_broken_link = not file.exists()  # Reading it names it.
+    return is_named_so and not file.name.startswith(".") and (file.is_file() or is_broken_link)
 
 
 def _streamed(items: Iterable[object], scratch: Path) -> list[_Entry]:
