@@ -1,16 +1,19 @@
 """Run every command and code sample of the README and the manual, in a copy of the repository.
 
-    python tools/check_docs.py [PAGE ...]
+    python tools/check_docs.py [--run-by FILE] [PAGE ...]
 
 A block of bash or Python is run, and C++ is compiled. The Python blocks of a page form one program.
 A comment on the line before a block changes that:
 
     <!-- save as FILE -->     the block is written to FILE, for the commands after it
     <!-- run by FILE -->      that test or script runs it, since it installs packages or is slow
+
+With --run-by, the blocks that name FILE are printed, for that script to run.
 """
 
 from __future__ import annotations
 
+import argparse
 import os
 import re
 import shutil
@@ -80,8 +83,16 @@ def check(page: Path, folder: Path) -> bool:
     return True
 
 
-def main(names: list[str]) -> int:
-    pages = list(map(Path, names)) or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--run-by", metavar="FILE")
+    parser.add_argument("pages", nargs="*", type=Path)
+    args = parser.parse_args()
+    pages = args.pages or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if args.run_by:
+        blocks = (block for page in pages for block in blocks_of(page))
+        print("".join(block.code for block in blocks if block.file == args.run_by))
+        return 0
     with tempfile.TemporaryDirectory() as scratch:
         first = Path(scratch, "first")
         for part in ("tools", "tests/data"):
@@ -102,4 +113,4 @@ def main(names: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main())
