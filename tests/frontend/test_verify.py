@@ -242,3 +242,28 @@ def test_a_custom_op_runs_from_its_library(tmp_path, blend_library, monkeypatch,
     result = p2o_ext.verify(folder, exported, op_libraries=[blend_library])
     assert [output.ok for output in result.outputs] == [True, False]
     assert result.first_divergence.op == "acme_blend"
+
+
+LIVE_CUSTOM_OP = """
+import sys, paddle, p2o_ext
+from paddle.utils.cpp_extension import load_op_meta_info_and_register_op
+load_op_meta_info_and_register_op(sys.argv[1])
+
+class Blend(paddle.nn.Layer):
+    def forward(self, x):
+        return paddle._C_ops._run_custom_op("acme_blend", x, x.exp(), 0.5)
+
+@p2o_ext.register_mapper("acme_blend", inputs=["Signal", "Base"], outputs=["Mixed", "Difference"])
+def blend(g, signal, base, *, alpha):
+    return signal * alpha + base, signal - base
+
+p2o_ext.export(Blend(), input_spec=paddle.ones([2, 3]), save_file=sys.argv[2])
+"""
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_a_live_layer_with_a_custom_op_is_checked_without_naming_its_library(file, blend_library):
+    script = file.with_suffix(".py")
+    script.write_text(LIVE_CUSTOM_OP)
+    subprocess.run([sys.executable, script, blend_library, file], check=True)
+    assert [entry.name for entry in onnx.load(file).graph.input] == ["x"]

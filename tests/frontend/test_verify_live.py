@@ -71,6 +71,17 @@ def test_a_weight_that_its_hook_has_not_yet_renewed_is_refused(file):
     assert_same(open_session(file).run(None, {"x": np.ones([1, 3], "float32")}), [expected])
 
 
+def test_dropout_that_saving_turns_off_is_named(export):
+    with pytest.raises(p2o_ext.ExportError, match="Pass training=self.training to dropout"):
+        export(lambda x: F.dropout(x, 0.5))
+
+
+def test_a_cut_layer_is_checked_as_a_whole(export):
+    assert export(lambda x: x.exp().tanh(), cut_before=["tanh"]).warnings == ()
+    with pytest.raises(p2o_ext.ExportError, match=LOST):
+        export(lambda x: lost_write(x).tanh(), cut_before=["tanh"])
+
+
 def test_a_function_and_the_drop_in_are_checked_too(file):
     spec = [InputSpec([2, 3])]
     with pytest.raises(p2o_ext.ExportError, match=f"function lost_write was not.*{LOST}"):

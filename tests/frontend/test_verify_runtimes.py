@@ -9,7 +9,7 @@ import pytest
 
 import p2o_ext
 from onnxbase import normal
-from p2o_ext.cli import main
+from p2o_ext.cli import main, report
 from p2o_ext.verification import describe, runtime
 from p2o_ext.worker.client import TIMEOUT_VARIABLE
 from verifying import rule, warm_workers  # noqa: F401
@@ -68,6 +68,8 @@ def test_numbers_from_the_cpu_are_said_to_be(case, name):
     result = p2o_ext.verify(case.folder, case.export(17).path, runtime=name)
     assert result.ok
     assert "the numbers are" in result.notes[0]
+    assert describe(result).startswith(f"{runtime.ONNXRUNTIME} matches")
+    assert "It was not run in" in describe(result)
 
 
 def test_a_runtime_that_is_missing_or_unknown(case, monkeypatch):
@@ -75,6 +77,8 @@ def test_a_runtime_that_is_missing_or_unknown(case, monkeypatch):
     monkeypatch.setitem(runtime._RUNTIMES, "mnn", absent)
     exported = case.export(13, target="mnn", verify=True)
     assert "'mnn' is not installed, so onnxruntime ran it" in exported.result.warnings[-1]
+    verdict = f"verified against Paddle in {runtime.ONNXRUNTIME}, but not run in MNN)"
+    assert verdict in report.exported(exported.result)
     for name, message in {"mnn": "needs MNN", "caffe": "'caffe' is not known"}.items():
         with pytest.raises(p2o_ext.ExportError, match=message):
             p2o_ext.verify(case.folder, exported.path, runtime=name)

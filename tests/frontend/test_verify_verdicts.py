@@ -250,6 +250,22 @@ def test_paddle_3_does_not_judge_a_backward_slice_of_paddle_2(op_case, rng):
     assert "`expected=`" in describe(result)
 
 
+@pytest.mark.parametrize("version", ["2.6", "3.0", "3.1", "3.2"])
+def test_kernels_that_changed_are_not_judged_by_a_later_paddle(file, version):
+    folder = DATA / f"changed_kernels_{version}"
+    p2o_ext.export(folder, save_file=file)
+    result = p2o_ext.verify(folder, file, [folder / "inputs.npz"])
+    assert {output.verdict for output in result.outputs} == {"matches", "cannot tell"}
+
+
+def test_a_file_that_follows_the_installed_paddle_and_not_its_own_does_not_pass(op_case):
+    halves = np.float32([0.5, 2.5, 0.7])
+    case = as_saved_by_paddle_2(op_case(F.relu, [halves], legacy=True), turning_relu_into("round"))
+    to_even = op_case(paddle.round, [halves]).export().path
+    assert p2o_ext.verify(case.folder, to_even, {"x0": halves}).verdict == "cannot tell"
+    assert p2o_ext.verify(case.folder, to_even, {"x0": halves + 0.1}).ok
+
+
 def test_a_legacy_op_that_writes_files_is_not_run(op_case, rng, tmp_path):
     case = op_case(F.relu, [normal(rng, 3)], legacy=True)
     file = case.export().path
