@@ -262,8 +262,10 @@ p2o_ext.export(Blend(), input_spec=paddle.ones([2, 3]), save_file=sys.argv[2])
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
-def test_a_live_layer_with_a_custom_op_is_checked_without_naming_its_library(file, blend_library):
-    script = file.with_suffix(".py")
+def test_a_live_layer_with_a_custom_op_is_checked_without_naming_its_library(
+    tmp_path, blend_library
+):
+    script, file = tmp_path / "blend.py", tmp_path / "m.onnx"
     script.write_text(LIVE_CUSTOM_OP)
     subprocess.run([sys.executable, script, blend_library, file], check=True)
     assert [entry.name for entry in onnx.load(file).graph.input] == ["x"]

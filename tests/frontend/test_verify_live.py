@@ -72,7 +72,7 @@ def test_a_weight_that_its_hook_has_not_yet_renewed_is_refused(file):
 
 
 def test_dropout_that_saving_turns_off_is_named(export):
-    with pytest.raises(p2o_ext.ExportError, match="Pass training=self.training to dropout"):
+    with pytest.raises(p2o_ext.ExportError, match=r"Pass training=self\.training to dropout"):
         export(lambda x: F.dropout(x, 0.5))
 
 

@@ -11,7 +11,8 @@ from PIL import Image
 
 import p2o_ext
 from onnxbase import normal
-from p2o_ext.cli import main
+from p2o_ext.cli import main, report
+from p2o_ext.results import Export, Precision
 from p2o_ext.verification import describe, runtime, tally
 from verifying import rule, warm_workers  # noqa: F401
 
@@ -163,7 +164,8 @@ def test_damaged_preprocessing_does_not_pass(classifier):
 def test_a_live_layer_with_preprocessing(file, photos):
     layer, spec = paddle.nn.Conv2D(3, 2, 3), paddle.static.InputSpec([None, 3, 16, 24])
     p2o_ext.export(layer, input_spec=spec, preprocess=STEPS, save_file=file, verify=photos)
-    assert p2o_ext.verify(layer, file, photos).reference == "the live Layer"
+    result = p2o_ext.verify(paddle.jit.to_static(layer, [spec], full_graph=True), file, photos)
+    assert (result.ok, result.reference) == (True, "the live Layer")
 
 
 def edges(x):
@@ -194,3 +196,18 @@ def test_one_sample_that_shows_something_is_enough(op_case, rng):
     blank = {"x0": -np.ones(3)}
     result = p2o_ext.verify(case.folder, case.export().path, [blank, blank, *feeds(1)])
     assert (result.ok, result.worst_sample) == (True, "sample 2")
+
+
+def test_the_command_reports_what_precision_has_cost(tmp_path):
+    file = tmp_path / "m.onnx"
+    file.write_bytes(bytes(1_250_000))
+    kept = {f"conv2d.{i}": "it does the most harm" for i in range(5)} | {"fc\x1b": "it is slower"}
+
+    text = report.exported(Export(file, 19, (), (), (), (), Precision(0.00812, 0.01, 33, kept)))
+
+    assert text.splitlines()[2:] == [
+        "Size: 1.25 MB. Error against float32: 0.00812 on 33 samples, with a tolerance of 0.01.",
+        "Left in float32:",
+        "  it does the most harm (5): conv2d.0, conv2d.1, conv2d.2 and 2 more",
+        r"  it is slower (1): fc\x1b",
+    ]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from p2o_ext.diagnose.compatibility import Compatibility
 from p2o_ext.diagnose.messages import describe_blockers
 from p2o_ext.diagnose.support import SupportedOp
 from p2o_ext.errors import ExportError, printable
-from p2o_ext.results import Export, Inspection, OpInfo
+from p2o_ext.results import Export, Inspection, OpInfo, Precision
 from p2o_ext.verification import NOT_VERIFIED
+from p2o_ext.write.external_data import stored_size
 
 _MOST_OPS_SHOWN = 3
 
@@ -41,7 +44,31 @@ def _is_in_doubt(result: Export) -> bool:
 def exported(result: Export) -> str:
     checked = result._verdict and f", {result._verdict}"
     wrote = f"Wrote {printable(str(result.path))} (opset {result.opset}{checked})"
-    return f"{wrote}\n{_inputs_and_outputs(result)}"
+    cost = _precision(result.path, result.precision) if result.precision else []
+    return "\n".join([wrote, _inputs_and_outputs(result), *cost])
+
+
+def _precision(path: Path, precision: Precision) -> list[str]:
+    size = f"Size: {stored_size(path) / 1e6:,.2f} MB."
+    if precision.error is None:
+        lines = [f"{size} The error was not measured, for lack of samples."]
+    else:
+        lines = [
+            f"{size} Error against float32: {precision.error:.3g} on {precision.samples:,} "
+            f"samples, with a tolerance of {precision.tolerance:g}."
+        ]
+    by_reason = defaultdict(list)
+    for place, reason in precision.kept_float.items():
+        by_reason[reason].append(place)
+    lines += ["Left in float32:"] * bool(by_reason)
+    for reason, places in by_reason.items():
+        lines.append(printable(f"  {reason} ({len(places)}): {_some(places)}"))
+    return lines
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_OPS_SHOWN} more" * (len(names) > _MOST_OPS_SHOWN)
+    return ", ".join(names[:_MOST_OPS_SHOWN]) + more
 
 
 def summary(results: Mapping[str, Export | ExportError]) -> str:
@@ -71,10 +98,8 @@ def compatibility(targets: Sequence[Compatibility]) -> str:
     reasons = []
     for entry in targets:
         ops = list(dict.fromkeys(blocker.op for blocker in entry.blockers))
-        more = f" and {len(ops) - _MOST_OPS_SHOWN} more" * (len(ops) > _MOST_OPS_SHOWN)
         remedy = entry.remedy and f"{entry.remedy} (opset {entry.lowest_opset_with_remedy})"
-        blocked_by = ", ".join(ops[:_MOST_OPS_SHOWN]) + more
-        rows.append((entry.target, entry.lowest_opset or "none", blocked_by or None, remedy))
+        rows.append((entry.target, entry.lowest_opset or "none", _some(ops) or None, remedy))
         first = {blocker.op: blocker.reason for blocker in reversed(entry.blockers)}
         for op in ops[:_MOST_OPS_SHOWN]:
             reason = " ".join(first[op].split())

@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 
 from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError, quoted
+from p2o_ext.preprocess.description import Preprocessing
 from p2o_ext.results import TensorInfo
 
 
@@ -41,6 +42,15 @@ class OnnxFile:
         self.options = _options(self._model)
         self.metadata = {entry.key: entry.value for entry in self._model.metadata_props}
         self._variants = itertools.count()
+
+    @property
+    def network_inputs(self) -> list[TensorInfo]:
+        """With built-in pre-processing, the picture as the steps pass it on."""
+        steps = Preprocessing.from_metadata(self.metadata)
+        if not (steps and steps.built_in and self.inputs):
+            return self.inputs
+        shape = (None, 3, None, None) if steps.layout == "NCHW" else (None, None, None, 3)
+        return [TensorInfo(self.inputs[0].name, "float32", shape), *self.inputs[1:]]
 
     @property
     def cut_before(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import mmap
 import re
 from pathlib import Path
@@ -17,15 +18,25 @@ def data_name(model: Path, digest: str) -> str:
     return f"{model.name}.{digest[:_DIGEST_DIGITS]}.data"
 
 
+def stored_size(model: Path) -> int:
+    """In bytes, with its file of weights."""
+    model = model.resolve()
+    own = (data for data in _data_files(model) if _may_name(model, data))
+    return sum(file.stat().st_size for file in (model, *own))
+
+
 def remove_unused_data(model: Path) -> None:
     """Of the data files that were written for this path. A renamed model still names its own."""
-    ours = re.compile(rf"{re.escape(model.name)}\.[0-9a-f]{{{_DIGEST_DIGITS}}}\.data")
-    files = sorted(model.parent.iterdir(), key=lambda file: file != model)
-    others = [file for file in files if file == model or file.suffix != ".data"]
-    for data in (file for file in files if ours.fullmatch(file.name)):
-        if not any(_may_name(file, data) for file in others):
+    for data in _data_files(model):
+        others = (file for file in model.parent.iterdir() if file.suffix != ".data")
+        if not any(_may_name(file, data) for file in itertools.chain([model], others)):
             with contextlib.suppress(OSError):  # On Windows, a runtime may still have it open.
                 data.unlink()
+
+
+def _data_files(model: Path) -> list[Path]:
+    ours = re.compile(rf"{re.escape(model.name)}\.[0-9a-f]{{{_DIGEST_DIGITS}}}\.data")
+    return [file for file in model.parent.iterdir() if ours.fullmatch(file.name)]
 
 
 def _may_name(file: Path, data: Path) -> bool:

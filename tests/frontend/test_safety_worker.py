@@ -1,0 +1,65 @@
+"""The worker process, under the conditions of other platforms and locales."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from onnxbase import DATA
+from p2o_ext.worker.client import JobCrashed, Worker
+
+
+@pytest.fixture
+def worker():
+    worker = Worker("test")
+    yield worker
+    worker.stop()
+
+
+def run_adapter(worker, folder, body):
+    adapter = folder / "adapter.py"
+    adapter.write_text(f"import os, sys\ndef load(*_):\n    {body}\n", encoding="utf-8")
+    files = {"adapter": str(adapter), "model": "", "feed": "", "results": str(folder / "out")}
+    return worker.run("run_onnx", settings={}, inputs=[], outputs=[], **files)
+
+
+def test_an_idle_worker_keeps_no_folder_from_being_deleted(worker, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reply = run_adapter(worker, tmp_path, "raise OSError(os.getpid())")
+    assert not psutil.Process(int(reply["error"])).cwd().startswith(str(tmp_path))
+
+
+def test_the_import_path_may_be_longer_than_a_command_line(worker, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, *(f"/{'p' * 200}/{i}" for i in range(1000))])
+    reply = run_adapter(worker, tmp_path, "raise OSError(len(sys.path))")
+    assert int(reply["error"]) == len(sys.path)
+
+
+def test_a_crash_in_a_gbk_locale_is_told_in_its_own_words(worker, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "gbk")
+    with pytest.raises(JobCrashed, match="内存不足"):
+        run_adapter(worker, tmp_path, "print('内存不足', file=sys.stderr, flush=True); os.abort()")
+
+
+def test_a_chinese_path_on_a_gbk_console(tmp_path):
+    model = shutil.copytree(DATA / "paddle_2.6", tmp_path / "模型")
+    (scratch := tmp_path / "临时").mkdir()
+    settings = {"PYTHONIOENCODING": "gbk", "TMPDIR": str(scratch)}
+    command = [
+        sys.executable,
+        "-m",
+        "p2o_ext",
+        "export",
+        model,
+        "-o",
+        model / "😀.onnx",
+        "--verify",
+    ]
+
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, check=True)
+
+    assert r"模型/\U0001f600.onnx (opset 19, verified against" in done.stdout.decode("gbk")
+    assert not list(scratch.glob("*p2o_ext*"))
