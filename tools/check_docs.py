@@ -95,9 +95,10 @@ def main() -> int:
         return 0
     with tempfile.TemporaryDirectory() as scratch:
         first = Path(scratch, "first")
-        for part in ("tools", "tests/data"):
+        for part in ("tools", "tests"):
             shutil.copytree(ROOT / part, first / part)
-        if not check(FIRST_PAGE, first):
+        shutil.copy(ROOT / "pyproject.toml", first)
+        if any(page.name != "README.md" for page in pages) and not check(FIRST_PAGE, first):
             return 1
 
         def check_in_own_copy(page: Path) -> bool:

@@ -88,7 +88,9 @@ def _input_blockers(emitter: Emitter, graph_io: GraphIO) -> Iterator[Blocker]:
     profile = emitter.target.profile
     for name, value in graph_io.inputs.items():
         if (dtype := value.dtype.numpy().name) in profile.no_inputs:
-            reason = f"{profile.name} takes no {dtype} input; save the model with another dtype"
+            is_own = value in graph_io.arguments
+            remedy = "save the model with another dtype" if is_own else "leave out preprocess"
+            reason = f"{profile.name} takes no {dtype} input; {remedy}"
             yield Blocker("input", name, reason, None)
         elif 0 in (value.dims or ()) and "empty" in profile.never.get("any", ()):
             yield Blocker("input", name, f"{profile.name} takes no empty input", None)
