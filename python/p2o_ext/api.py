@@ -155,7 +155,7 @@ def verify(
     """
     file, spec = OnnxFile(as_path(onnx_file, "onnx_file")), None
     if is_live(model_dir) and not has_own_spec(model_dir):
-        spec = flat_spec(file.inputs)
+        spec = flat_spec(file.network_inputs)
     with internal_errors_reported(), open_source(model_dir, Options(input_spec=spec)) as source:
         settings: dict[str, Any] = {"rtol": rtol, "atol": atol, "op_libraries": op_libraries}
         cut = source.cut_before(file.cut_before)
