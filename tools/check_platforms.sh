@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# From Linux on x86-64, build the mappers for other platforms, with warnings as errors:
+# From Linux on x86-64, compile the mappers for other platforms, with warnings as errors:
 #   tools/check_platforms.sh [--run] [windows] [arm]
-# With --run, each also gets its own Python and wheels, and exports models under Wine or QEMU.
+# That only looks for errors. With --run, the module is built and linked, gets that platform's own
+# Python and wheels, and exports models under Wine or QEMU.
 # Needs uv, micromamba and pybind11, and Debian's g++-mingw-w64-x86-64-posix and
 # g++-aarch64-linux-gnu. --run also needs wine and qemu-user.
 set -euo pipefail
@@ -9,8 +10,8 @@ cd "$(dirname "$0")/.."
 work=${PLATFORMS_FOLDER:-$(mktemp -d)}
 [[ -v PLATFORMS_FOLDER ]] || trap 'rm -rf "$work"' EXIT
 export ORT_DISABLE_TELEMETRY=1
-run=false
-[[ ${1-} == --run ]] && run=true && shift
+run=false stop=-fsyntax-only
+[[ ${1-} == --run ]] && run=true stop=-c && shift
 (($#)) || set -- windows arm
 
 # compile COMPILER PYTHON_HEADERS [FLAG ...] leaves the objects in $out/objects.
@@ -22,7 +23,7 @@ compile() {
     "$1" "${flags[@]}" -x c++-header "$out/objects/common.h"
     for family in "$PWD"/mappers/*/; do
         mkdir -p "$out/objects/$(basename "$family")"
-        (cd "$_" && ls "$family"*.cc | xargs -P "$(nproc)" -n 1 "$1" "${flags[@]}" -include common.h -c)
+        (cd "$_" && ls "$family"*.cc | xargs -P "$(nproc)" -n 1 "$1" "${flags[@]}" -include common.h "$stop")
     done
 }
 
@@ -44,8 +45,8 @@ windows() {
     local compiler=x86_64-w64-mingw32-g++-posix
     if $run; then get_python win-64; else get_python win-64 --no-deps; fi
     compile $compiler "$out/python/include" -Wa,-mbig-obj
-    $compiler -shared -static -s "$out"/objects/*/*.o "$out/python/python311.dll" -o "$out/_core.pyd"
     $run || return 0
+    $compiler -shared -static -s "$out"/objects/*/*.o "$out/python/python311.dll" -o "$out/_core.pyd"
     install x86_64-pc-windows-msvc "$out/_core.pyd" 'numpy<2' # Wine 8 lacks a function of NumPy 2's.
     WINEPREFIX=$out/wine WINEDEBUG=-all PYTHONPATH=$out/site \
         wine "$out/python/python.exe" .github/check_wheel.py tests/data </dev/null | cat
@@ -55,8 +56,8 @@ arm() {
     local compiler=aarch64-linux-gnu-g++
     if $run; then get_python linux-aarch64; else get_python linux-aarch64 --no-deps; fi
     compile $compiler "$out/python/include/python3.11" -fPIC -fvisibility=hidden
-    $compiler -shared -s "$out"/objects/*/*.o -o "$out/_core.so"
     $run || return 0
+    $compiler -shared -s "$out"/objects/*/*.o -o "$out/_core.so"
     install aarch64-manylinux_2_28 "$out/_core.so"
     PYTHONPATH=$out/site qemu-aarch64 -L /usr/aarch64-linux-gnu "$out/python/bin/python3.11" \
         .github/check_wheel.py tests/data
