@@ -47,22 +47,28 @@ def drop_call_stacks(file):
     file.write_bytes(program.desc.serialize_to_string())
 
 
+def save_with_results(folder, inputs, outputs, feeds):
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    paddle.static.save_inference_model(str(folder / "model"), inputs, outputs, executor)
+    program, _, fetches = paddle.static.load_inference_model(str(folder / "model"), executor)
+    if (folder / "model.pdmodel").exists():
+        drop_call_stacks(folder / "model.pdmodel")
+    for suffix, arrays in zip(("", "2"), feeds, strict=True):
+        results = enumerate(executor.run(program, arrays, fetches))
+        np.savez(folder / f"inputs{suffix}", **arrays)
+        np.savez_compressed(folder / f"expected{suffix}", **{f"out{i}": x for i, x in results})
+
+
 def main():
     paddle.enable_static()
-    rng, executor = np.random.default_rng(0), paddle.static.Executor(paddle.CPUPlace())
+    rng = np.random.default_rng(0)
     feeds = [feed(rng, 3, 5, 1.5), feed(rng, 7, 3, 0.75)]
     inputs = [
         paddle.static.data(name, [1, 2, -1, -1] if name == "image" else x.shape, x.dtype.name)
         for name, x in feeds[0].items()
     ]
     outputs = list(graph(*inputs))
-    paddle.static.save_inference_model(str(FOLDER / "model"), inputs, outputs, executor)
-    program, _, fetches = paddle.static.load_inference_model(str(FOLDER / "model"), executor)
-    drop_call_stacks(FOLDER / "model.pdmodel")
-    for suffix, arrays in zip(("", "2"), feeds, strict=True):
-        results = enumerate(executor.run(program, arrays, fetches))
-        np.savez(FOLDER / f"inputs{suffix}", **arrays)
-        np.savez_compressed(FOLDER / f"expected{suffix}", **{f"out{i}": x for i, x in results})
+    save_with_results(FOLDER, inputs, outputs, feeds)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ops.save_paddle2_ops import drop_call_stacks
+from ops.save_paddle2_ops import save_with_results
 
 FOLDER = Path(__file__).parents[1] / "data" / f"changed_kernels_{paddle.__version__[:3]}"
 RESIZES = {
@@ -54,20 +54,13 @@ def graph(row, scale, volume, grid, ties):
 
 def main():
     paddle.enable_static()
-    rng, executor = np.random.default_rng(0), paddle.static.Executor(paddle.CPUPlace())
+    rng = np.random.default_rng(0)
     feeds = [feed(rng, 10), feed(rng, 11)]
     inputs = [
         paddle.static.data(name, [1, 1, -1] if name == "row" else x.shape, "float32")
         for name, x in feeds[0].items()
     ]
-    paddle.static.save_inference_model(str(FOLDER / "model"), inputs, [*graph(*inputs)], executor)
-    program, _, fetches = paddle.static.load_inference_model(str(FOLDER / "model"), executor)
-    if (FOLDER / "model.pdmodel").exists():
-        drop_call_stacks(FOLDER / "model.pdmodel")
-    for suffix, arrays in zip(("", "2"), feeds, strict=True):
-        results = enumerate(executor.run(program, arrays, fetches))
-        np.savez(FOLDER / f"inputs{suffix}", **arrays)
-        np.savez_compressed(FOLDER / f"expected{suffix}", **{f"out{i}": x for i, x in results})
+    save_with_results(FOLDER, inputs, [*graph(*inputs)], feeds)
 
 
 if __name__ == "__main__":

@@ -134,9 +134,9 @@ class Rules:
                 self._ladders[name] = ladder
 
     def _of_namesake(self, op: str) -> list[Rule]:
-        ladder = (
-            [] if op in self._ladders else self._ladders.get(op.removeprefix(custom_ops.PREFIX), [])
-        )
+        if op in self._ladders:
+            return []
+        ladder = self._ladders.get(op.removeprefix(custom_ops.PREFIX), [])
         return [] if any(rule.is_for_paddles for rule in ladder) else ladder
 
     @property
