@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from p2o_ext.options import Options
 from p2o_ext.results import Blocker, Precision
-from p2o_ext.samples import NamedFeed
+from p2o_ext.preprocess.feeds import Feeds
 from p2o_ext.targets import Target
 
 
@@ -18,7 +17,7 @@ class PassContext:
     options: Options
     scratch: Path
     #: They can be gone through many times, and are read anew each time.
-    samples: Iterable[NamedFeed] | None = None
+    samples: Feeds | None = None
     blockers: list[Blocker] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     precision: Precision | None = None

@@ -32,6 +32,16 @@ def known(value: ir.Value | None) -> Array | None:
     return value.const_value.numpy() if value and value.const_value is not None else None
 
 
+def varies(value: ir.Value | None) -> bool:
+    """Whether it depends on the model's inputs. A clone of a model has plain values."""
+    return value.varies if isinstance(value, Value) else bool(value and value.const_value is None)
+
+
+def place_of(node: ir.Node) -> str:
+    """The Paddle op that it came from, as messages name it."""
+    return str(node.name).rpartition("/")[0].partition(":")[0]
+
+
 def constant(node: ir.Node, role: str, numbers: Any, dtype: Any = np.float32) -> ir.Value:
     return new_constant(ir.tensor(np.array(numbers, dtype)), f"{node.name}/{role}", False)
 
@@ -48,7 +58,7 @@ def insert(
     name = f"{before.name}/{op_type}"
     result = Value(dtype, like.dims if isinstance(like, Value) else None, f"{name}:0")
     result.shape = like.shape
-    result.varies = any(isinstance(x, Value) and x.varies for x in inputs)
+    result.varies = any(map(varies, inputs))
     node = ir.Node("", op_type, inputs, attributes, outputs=[result], name=name)
     node.meta.update(before.meta)
     assert before.graph

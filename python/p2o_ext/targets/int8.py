@@ -2,10 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from p2o_ext.targets.target import Target
 
 #: From here on, DequantizeLinear takes a scale for each channel.
 FIRST_PER_CHANNEL_OPSET = 13
+
+
+@dataclass(frozen=True)
+class Int8Form:
+    """How a float model is quantised for a runtime."""
+
+    #: Whether activations are int8 with zero point 0, and not uint8 with any.
+    is_symmetric: bool
+    #: The largest weight of a dense layer. Two products of 64 and 255 fit an int16.
+    highest_weight: int
+    #: Whether an op runs on integers only between pairs, and not wherever the runtime sees fit.
+    places_every_pair: bool
+
+
+_ON_GPU = Int8Form(is_symmetric=True, highest_weight=127, places_every_pair=False)
+_FORMS = {
+    "onnxruntime": Int8Form(is_symmetric=False, highest_weight=64, places_every_pair=True),
+    "openvino": Int8Form(is_symmetric=False, highest_weight=64, places_every_pair=False),
+    "tensorrt": _ON_GPU,
+    "tensorrt_rtx": _ON_GPU,
+}
+
+
+def int8_form(target: Target) -> Int8Form | None:
+    """None if the runtime has no integer kernels for an ONNX model."""
+    return _FORMS.get(_family(target))
 
 
 def _family(target: Target) -> str:

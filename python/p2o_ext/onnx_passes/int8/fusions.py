@@ -14,6 +14,7 @@ from p2o_ext.onnx_passes.editing import (
     maker,
     only_reader,
     take_place,
+    varies,
 )
 from p2o_ext.onnx_passes.int8.weights import (
     LARGEST_PAIR_SUM,
@@ -59,7 +60,7 @@ def widen_at_load(node: ir.Node, target: Target) -> None:
     if node.meta.get(_IN_KERNEL) or not (weight := StoredWeight.behind(node.outputs[0])):
         return
     readers = node.outputs[0].consumers()
-    is_operand = all(x.op_type in ("Add", "Mul") and _varies(x.outputs[0]) for x in readers)
+    is_operand = all(x.op_type in ("Add", "Mul") and varies(x.outputs[0]) for x in readers)
     if weight.scales.ndim or not is_operand:
         take_place(node, weight.widened(node))
 
@@ -83,12 +84,8 @@ def _shield(node: ir.Node) -> None:
     node.replace_input_with(0, insert(node, "Max", [x, lowest], x))
 
 
-def _varies(value: ir.Value | None) -> bool:
-    return bool(getattr(value, "varies", False))
-
-
 def _is_affine(node: ir.Node) -> bool:
-    return node.op_type in _AFFINE and not all(map(_varies, node.inputs))
+    return node.op_type in _AFFINE and not all(map(varies, node.inputs))
 
 
 def _is_arithmetic(value: ir.Value | None) -> bool:
@@ -98,10 +95,10 @@ def _is_arithmetic(value: ir.Value | None) -> bool:
 
 
 def _dequantizer_behind(value: ir.Value | None) -> ir.Node | None:
-    while (node := maker(value, *_TRANSPARENT, *_AFFINE)) and _varies(value):
+    while (node := maker(value, *_TRANSPARENT, *_AFFINE)) and varies(value):
         if node.op_type in _AFFINE and not _is_affine(node):
             return None
-        value = next(filter(_varies, node.inputs))
+        value = next(filter(varies, node.inputs))
     return maker(value, "DequantizeLinear")
 
 
@@ -150,8 +147,10 @@ def _quantize_bias(layer: ir.Node, source: ir.Node, weight: StoredWeight) -> boo
     adder, position = layer, 2
     if layer.op_type == "MatMul":
         reader = only_reader(layer.outputs[0])
-        if not reader or reader.op_type != "Add" or len(layer.outputs[0].shape or ()) != 2:
-            return True  # The optimiser makes a Gemm only of matrices.
+        shape = layer.outputs[0].shape
+        becomes_gemm = shape is not None and (len(shape) == 2 or shape.is_static())
+        if not (reader and reader.op_type == "Add" and becomes_gemm):
+            return True
         adder, position = reader, int(reader.inputs[0] is layer.outputs[0])
     if position >= len(adder.inputs) or not (given := adder.inputs[position]):
         return True
