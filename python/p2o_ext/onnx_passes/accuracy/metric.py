@@ -10,14 +10,15 @@ import numpy as np
 from p2o_ext.builder.value import Array
 from p2o_ext.onnx_passes.accuracy.boxes import Detections, detection_error
 
-DEFAULT_TOLERANCE = 0.015
+DEFAULT_TOLERANCE = 0.01
 #: Scores that all lie below this say that nothing is there.
 _FAINTEST_SCORE = 0.01
 #: With fewer values, an output has no spread of its own to measure by.
 _FEW_VALUES = 8
 _SURE = 0.9
-#: Logits and features are not the decision itself, and tolerate more than probabilities do.
-_UNBOUNDED_WEIGHT = 0.5
+#: A map is read against a threshold at each point. Of classes only the best counts, and logits
+#: or features are no decision yet, so the same change does them less harm.
+_LENIENCE = 0.25
 
 
 def default_metric(float_outputs: Sequence[Array], outputs: Sequence[Array]) -> float:
@@ -82,11 +83,12 @@ def _error(expected: Array, got: Array) -> float:
     if _are_scores(expected) and expected.size < _FEW_VALUES:
         return float(gaps.mean())
     if _are_scores(expected):
-        if expected.max() < _FAINTEST_SCORE and _class_axis(expected) is None:
+        is_map = _class_axis(expected) is None
+        if is_map and expected.max() < _FAINTEST_SCORE:
             return float(gaps.max())
         # Weighted by the scores, or the many that are near 0 would decide.
         weights = np.maximum(expected, np.abs(got), dtype=np.float64)
-        return float((gaps * weights).sum() / (weights * weights).sum())
+        return float((gaps * weights).sum() / (weights * weights).sum()) * (1 if is_map else _LENIENCE)
     centre = np.median(expected) if expected.size >= _FEW_VALUES else 0
     spread = np.abs(expected - centre).sum(dtype=np.float64) or np.abs(expected).sum() or gaps.size
-    return float(_UNBOUNDED_WEIGHT * gaps.sum() / spread)
+    return float(_LENIENCE * gaps.sum() / spread)

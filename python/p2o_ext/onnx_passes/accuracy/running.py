@@ -37,7 +37,7 @@ def running(
     options.log_severity_level, options.use_deterministic_compute = 4, True
     # In the order of the graph, so that a tensor is freed as soon as it has been measured.
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
-    options.enable_mem_pattern = False
+    options.enable_mem_pattern, options.enable_cpu_mem_arena = False, results is None
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not wants_unsigned_activations(context.target):
         # The graph is in another runtime's form, in which onnxruntime's kernels may saturate.

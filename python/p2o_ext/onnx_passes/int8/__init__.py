@@ -25,7 +25,7 @@ def is_quantized(model: ir.Model) -> bool:
 
 def arrange_int8(model: ir.Model, context: PassContext) -> None:
     """For a model that Paddle has quantised."""
-    if not is_quantized(model):
+    if context.options.int8 or not is_quantized(model):
         return
     rewrites = [store_as_int16, transpose_stored, join_pairs, drop_idle_clip, dequantize_operands]
     if context.options.fuse:

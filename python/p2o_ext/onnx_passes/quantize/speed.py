@@ -18,23 +18,28 @@ from p2o_ext.onnx_passes.quantize.observing import Shapes
 # Nanoseconds in onnxruntime, on one x86 core with AVX2 and no VNNI, where integers gain least.
 #: For each element of the result, in floats and in integers.
 _ELEMENT = {
-    "Add": (0.15, 0.1),
-    "AveragePool": (0.3, 1.0),
-    "Concat": (0.2, 0.3),
-    "GlobalAveragePool": (0.1, 0.1),
-    HARD_SWISH: (0.4, 0.5),
-    "LeakyRelu": (0.1, 0.5),
-    "MaxPool": (0.3, 0.1),
-    "Mul": (0.2, 0.5),
-    "Resize": (0.2, 0.3),
-    "Sigmoid": (0.5, 0.5),
+    "Add": (0.3, 0.25),
+    "AveragePool": (0.4, 2.3),
+    "Concat": (0.6, 0.65),
+    "GlobalAveragePool": (0.2, 0.15),
+    HARD_SWISH: (0.1, 0.6),
+    "LeakyRelu": (0.1, 0.6),
+    "MaxPool": (0.3, 0.15),
+    "Mul": (0.5, 0.5),
+    "Resize": (0.45, 1.7),
+    "Sigmoid": (0.5, 0.8),
 }
-#: For each product of a dense layer, and of a depthwise one.
-_DENSE, _DEPTHWISE = (0.021, 0.012), (0.04, 0.04)
+#: For each element of a float Mul or Add by a constant, for which the layout changes twice.
+_SHIFTING = 0.8
+#: For each product: of a dense layer, of one with few output channels, and of a depthwise one.
+_DENSE, _NARROW, _DEPTHWISE = (0.023, 0.012), (0.023, 0.028), (0.047, 0.06)
+_FEWEST_OUTPUT_CHANNELS = 32
 #: For each result of an integer layer.
-_REQUANTIZING = 0.2
+_REQUANTIZING = 0.4
+#: For each position of a convolution whose input channels do not come in fours.
+_UNPACKING = 50
 #: For each element that changes its type, and with it its layout.
-_CONVERTING = 0.6
+_CONVERTING = 1.0
 #: A layer goes to integers unless that loses more than this.
 _NEGLIGIBLE = 5000
 
@@ -44,10 +49,20 @@ def saving(kernel: Kernel, shapes: Shapes) -> float:
     results = math.prod(shapes[kernel.output])
     if not (layer := kernel.layer):
         elements = max(results, *(math.prod(shapes[name]) for name in kernel.inputs))
-        return elements * (_ELEMENT[kernel.kind][0] - _ELEMENT[kernel.kind][1])
-    products = results * math.prod(layer.shape) // layer.shape[layer.axis]
-    in_floats, in_integers = _DEPTHWISE if layer.is_depthwise else _DENSE
-    return products * (in_floats - in_integers) - results * _REQUANTIZING + _NEGLIGIBLE
+        in_floats, in_integers = _ELEMENT[kernel.kind]
+        is_shifted = (kernel.factor, kernel.shift) != (1, 0)
+        return elements * (in_floats + _SHIFTING * is_shifted - in_integers)
+    channels = layer.shape[layer.axis]
+    overhead = results * _REQUANTIZING
+    if layer.is_depthwise:
+        in_floats, in_integers = _DEPTHWISE
+    else:
+        is_narrow = channels // layer.groups < _FEWEST_OUTPUT_CHANNELS
+        in_floats, in_integers = _NARROW if is_narrow else _DENSE
+        if layer.is_conv and layer.shape[1] % 4:
+            overhead += results // channels * _UNPACKING
+    products = results // channels * math.prod(layer.shape)
+    return products * (in_floats - in_integers) - overhead + _NEGLIGIBLE
 
 
 def fastest(
