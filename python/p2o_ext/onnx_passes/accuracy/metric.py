@@ -18,7 +18,7 @@ _FEW_VALUES = 8
 _SURE = 0.9
 #: A map is read against a threshold at each point. Of classes only the best counts, and logits
 #: or features are no decision yet, so the same change does them less harm.
-_LENIENCE = 0.25
+_WEIGHT_OF_CLASSES, _WEIGHT_OF_FEATURES = 0.25, 0.2
 
 
 def default_metric(float_outputs: Sequence[Array], outputs: Sequence[Array]) -> float:
@@ -88,7 +88,9 @@ def _error(expected: Array, got: Array) -> float:
             return float(gaps.max())
         # Weighted by the scores, or the many that are near 0 would decide.
         weights = np.maximum(expected, np.abs(got), dtype=np.float64)
-        return float((gaps * weights).sum() / (weights * weights).sum()) * (1 if is_map else _LENIENCE)
+        return float((gaps * weights).sum() / (weights * weights).sum()) * (
+            1 if is_map else _WEIGHT_OF_CLASSES
+        )
     centre = np.median(expected) if expected.size >= _FEW_VALUES else 0
     spread = np.abs(expected - centre).sum(dtype=np.float64) or np.abs(expected).sum() or gaps.size
-    return float(_LENIENCE * gaps.sum() / spread)
+    return float(_WEIGHT_OF_FEATURES * gaps.sum() / spread)

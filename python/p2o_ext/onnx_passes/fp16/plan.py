@@ -9,13 +9,20 @@ import numpy as np
 import onnx_ir as ir
 
 from p2o_ext.onnx_passes.constants import contents, is_weight
-from p2o_ext.onnx_passes.coordinates import EXACT_OPERANDS, LAYOUT, PRODUCTS, Coordinates, weight_behind
+from p2o_ext.onnx_passes.coordinates import (
+    EXACT_OPERANDS,
+    LAYOUT,
+    PRODUCTS,
+    Coordinates,
+    weight_behind,
+)
+from p2o_ext.onnx_passes.editing import known
 
-_WITH_BIAS = PRODUCTS | {"BatchNormalization", "LayerNormalization"}
+_WITH_BIAS = PRODUCTS | {"LayerNormalization"}
 _ARITHMETIC = frozenset("Abs Add Clip Div Max Min Mul Neg Relu Sigmoid Sub Sum".split())
 #: Ops that neither sum many numbers in half precision nor magnify errors or values.
 _TAME = _ARITHMETIC | frozenset(
-    """AveragePool BatchNormalization Elu Erf Gelu GlobalAveragePool GlobalMaxPool HardSigmoid
+    """AveragePool Elu Erf Gelu GlobalAveragePool GlobalMaxPool HardSigmoid
     HardSwish LayerNormalization LeakyRelu MaxPool PRelu Resize Tanh Upsample""".split()
 )
 #: Ops that stay float32, but whose weights are worth storing in half -> where those are.
@@ -36,15 +43,19 @@ def data_operands(node: ir.Node) -> dict[int, ir.Value]:
 
 
 class Fp16Plan:
-    def __init__(self, graph: ir.Graph, kept: Collection[ir.Node] = ()) -> None:
-        """The nodes in `kept` stay float32, whatever they are."""
+    def __init__(
+        self, graph: ir.Graph, at_risk: Collection[ir.Node] = (), harmful: Collection[ir.Node] = ()
+    ) -> None:
+        """Nodes that are `at_risk` of overflow stay float32, and `harmful` ones keep such weights."""
         nodes = list(graph.all_nodes())
         self._peak = functools.cache(_peak)
-        self._kept, self._coordinates = kept, Coordinates(graph)
+        self._kept, self._coordinates = {*at_risk, *harmful}, Coordinates(graph)
         self._geometry = self._coordinates.nodes | self._coordinates.preprocessing
         upstream = self._coordinates.upstream
 
-        learned = {n for n in nodes if self._may_be_half(n) and (_has_filter(n) or _embeds(n))}
+        #: The nodes with a filter or a table, whether or not they can be half.
+        self.layers = [n for n in nodes if (_has_filter(n) or _embeds(n)) and data_operands(n)]
+        learned = set(filter(self._may_be_half, self.layers))
         hidden = upstream(_operands(learned), lambda node: node not in self._geometry)
         heavy = learned | {n for n in hidden if n.op_type in PRODUCTS and self._may_be_half(n)}
         # What leads to no heavy node, such as a detector's decoding, gains nothing from half.
@@ -56,25 +67,25 @@ class Fp16Plan:
             if node in learned or (node in useful and self._gets_half(node)):
                 self.nodes.add(node)
         #: Weights to store in half for a node that stays float32.
+        overflowing = {n for n in self.layers if n in at_risk and n not in self._geometry}
         self.stored = {
             (node, position)
             for node in nodes
-            for position in _STORED_IN_HALF.get(node.op_type, ())
+            for position in ((1,) if node in overflowing else _STORED_IN_HALF.get(node.op_type, ()))
             if (value := data_operands(node).get(position))
             and is_weight(value)
             and self._fits(value)
         }
+
+    def is_for_coordinates(self, node: ir.Node) -> bool:
+        return node in self._geometry
 
     def _may_be_half(self, node: ir.Node) -> bool:
         if node in self._kept or node in self._geometry:
             return False
         if node.domain or node.outputs[0].dtype != ir.DataType.FLOAT:
             return False
-        if (
-            node.op_type not in PRODUCTS
-            and node.op_type not in LAYOUT
-            and not self._is_tame(node)
-        ):
+        if node.op_type not in PRODUCTS and node.op_type not in LAYOUT and not self._is_tame(node):
             return False
         operands = {i: weight_behind(value) or value for i, value in data_operands(node).items()}
         return bool(operands) and all(
@@ -89,10 +100,8 @@ class Fp16Plan:
             return False
         if node.op_type == "Mul":
             return node.inputs[0] is not node.inputs[1]  # Squares overflow from 256.
-        if node.op_type in ("BatchNormalization", "Div"):
-            return all(value and value.const_value is not None for value in node.inputs[1:]) and (
-                len(node.outputs) == 1
-            )
+        if node.op_type == "Div":
+            return known(node.inputs[1]) is not None
         return node.op_type != "LayerNormalization" or len(node.outputs) == 1
 
     def _fits(self, constant: ir.Value, may_vanish: bool = False) -> bool:
@@ -129,5 +138,3 @@ def _embeds(node: ir.Node) -> bool:
     if not (table and is_weight(table) and table.shape and len(table.shape) == 2):
         return False
     return table.shape.numpy()[1] >= _NARROWEST_EMBEDDING
-
-
