@@ -76,16 +76,21 @@ class Detections:
         ours, theirs = self._regions(), other._regions()
         assert ours is not None
         assert theirs is not None
+        a: Array
+        b: Array
         if ours.ndim > 2:
             a, b = (x.reshape(len(x), -1).astype(bool).astype(np.float32) for x in (ours, theirs))
             common, areas = a @ b.T, (a.sum(1), b.sum(1))
         else:
             a, b = (x.reshape(len(x), -1, 2).astype(np.float64) for x in (ours, theirs))
-            low, high = np.maximum(a.min(1)[:, None], b.min(1)), np.minimum(a.max(1)[:, None], b.max(1))
+            low, high = (
+                np.maximum(a.min(1)[:, None], b.min(1)),
+                np.minimum(a.max(1)[:, None], b.max(1)),
+            )
             common = (high - low).clip(min=0).prod(-1)
             areas = np.ptp(a, axis=1).prod(-1), np.ptp(b, axis=1).prod(-1)
         union = areas[0][:, None] + areas[1] - common
-        return np.divide(common, union, out=np.ones(union.shape), where=union > 0)
+        return np.asarray(np.divide(common, union, out=np.ones(union.shape), where=union > 0))
 
     def masks(self) -> list[Array]:
         """Those that come with boxes."""

@@ -75,8 +75,8 @@ def _error(expected: Array, got: Array) -> float:
         return 0.0
     if expected.dtype.kind != "f":
         # A mask's background proves nothing.
-        telling = np.count_nonzero((expected != 0) | (got != 0))
-        return np.count_nonzero(expected != got) / max(telling, 1)
+        telling = int(np.count_nonzero((expected != 0) | (got != 0)))
+        return int(np.count_nonzero(expected != got)) / max(telling, 1)
     if not (finite := np.isfinite(expected)).all():
         return _error(expected[finite], got[finite]) if _is_finite(got[finite]) else math.inf
     gaps = np.abs(np.subtract(expected, got, dtype=np.float64))

@@ -123,11 +123,12 @@ def _rounded(x: ir.Value, before: ir.Node) -> ir.Value:
 def _round_output(result: ir.Value) -> None:
     graph = result.graph
     assert isinstance(graph, ir.Graph)
-    end = ir.node("Identity", [result], outputs=[ir.val(result.name, result.dtype, result.shape)])
+    output = ir.val(result.name, result.dtype, result.shape)
+    end = ir.node("Identity", [result], outputs=[output], name=f"{result.name}/rounded")
     result.name = f"{result.name}/exact"
     graph.append(end)
     end.replace_input_with(0, _rounded(result, end))
-    graph.outputs[graph.outputs.index(result)] = end.outputs[0]
+    graph.outputs[graph.outputs.index(result)] = output
 
 
 def _weight_count(layer: ir.Node) -> int:

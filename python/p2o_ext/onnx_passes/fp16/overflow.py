@@ -90,6 +90,7 @@ def _arrays(
     graph: ir.Graph, shapes: list[tuple[int, ...]], is_raw: bool
 ) -> Iterator[tuple[str, Array]]:
     rng, largest = np.random.default_rng(0), max(shapes, key=math.prod, default=())
+    array: Array
     for value, shape in zip(graph.inputs, shapes, strict=True):
         assert value.dtype
         if value.dtype == ir.DataType.UINT8:
@@ -98,7 +99,9 @@ def _arrays(
             array = np.ones(shape)  # It suits ids, masks and counts.
         elif len(largest) == 4 and len(shape) == 2 and shape[1] in (2, 3):
             array = np.full(shape, 1 if "scale" in str(value.name) else largest[-1])  # Its size.
+        elif is_raw and len(shape) >= 4 and {shape[-3], shape[-1]} & {1, 3}:
+            array = rng.uniform(0, _BRIGHTEST, shape)
         else:
             # Noise averages out in a wide filter, and what all elements have in common does not.
-            array = rng.uniform(0, _BRIGHTEST, shape) if is_raw else rng.normal(0.5, 1, shape)
+            array = rng.normal(0.5, 1, shape)
         yield str(value.name), array.astype(value.dtype.numpy())

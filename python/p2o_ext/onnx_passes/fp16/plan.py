@@ -46,7 +46,7 @@ class Fp16Plan:
     def __init__(
         self, graph: ir.Graph, at_risk: Collection[ir.Node] = (), harmful: Collection[ir.Node] = ()
     ) -> None:
-        """Nodes that are `at_risk` of overflow stay float32, and `harmful` ones keep such weights."""
+        """Both kinds of node stay float32. Those `at_risk` of overflow may have half weights."""
         nodes = list(graph.all_nodes())
         self._peak = functools.cache(_peak)
         self._kept, self._coordinates = {*at_risk, *harmful}, Coordinates(graph)

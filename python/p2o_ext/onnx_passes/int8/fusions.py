@@ -70,7 +70,7 @@ def keep_pairs_apart(node: ir.Node, target: Target) -> None:
     if node.op_type != "QuantizeLinear" or not (source := _dequantizer_behind(node.inputs[0])):
         return
     is_clipped = any(reader.op_type == "Clip" for reader in node.outputs[0].consumers())
-    ours, theirs = ([known(x) for x in end.inputs[1:]] for end in (node, source))
+    ours, theirs = ([np.asarray(known(x)) for x in end.inputs[1:]] for end in (node, source))
     are_alike = len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
     if not (is_clipped or are_alike or _is_arithmetic(node.inputs[0])):
         _shield(node)

@@ -35,7 +35,7 @@ class Kernel:
     #: Of a Relu or Clip at its end, which the range of the result stands for.
     bounds: tuple[float, float] = (-math.inf, math.inf)
     #: The operands of residual sums that are to read its quantized input too.
-    residuals: list[ir.Usage] = field(default_factory=list)
+    residuals: list[tuple[ir.Node, int]] = field(default_factory=list)
 
     @property
     def output(self) -> str:
@@ -73,7 +73,11 @@ def all_kernels(
             if layer:
                 kernel: Kernel | None = Kernel("Conv", [node], [layer.input], layer)
             else:
-                kernel = None if coordinates.is_part_of_sampling(node) or node in coordinates.preprocessing else _between(node, shapes)
+                kernel = (
+                    None
+                    if coordinates.is_part_of_sampling(node) or node in coordinates.preprocessing
+                    else _between(node, shapes)
+                )
             if kernel:
                 _extend(kernel)
                 taken.update(kernel.nodes)
@@ -119,7 +123,11 @@ def _extend(kernel: Kernel) -> None:
         if len(numbers) < len(constants) or not all(map(math.isfinite, numbers)):
             return
         kind = reader.op_type
-        if kernel.kind == HARD_SWISH and numbers and (kind == "Add" or (kind == "Mul" and numbers[0] > 0)):
+        if (
+            kernel.kind == HARD_SWISH
+            and numbers
+            and (kind == "Add" or (kind == "Mul" and numbers[0] > 0))
+        ):
             factor, shift = (1, numbers[0]) if kind == "Add" else (numbers[0], 0)
             kernel.factor, kernel.shift = kernel.factor * factor, kernel.shift * factor + shift
             kernel.nodes.append(reader)

@@ -87,7 +87,7 @@ def _windows(layer: Layer, x: Array, rng: np.random.Generator) -> Array:
         index = centre[:, None] + (tap - side // 2) * dilation
         inside &= (index >= 0) & (index < size)
         indices.append(index.clip(0, size - 1))
-    picked = x[(places[0][:, None], slice(None), *indices)] * inside[:, :, None]
+    picked = np.moveaxis(x, 1, -1)[(places[0][:, None], *indices)] * inside[:, :, None]
     return np.asarray(picked.transpose(0, 2, 1).reshape(count, -1))
 
 
