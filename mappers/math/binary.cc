@@ -114,7 +114,10 @@ P2O_FORMULA(Lerp, Binary, Signature({"lerp"}, {"x", "y", "weight"}, {"out"}).InF
   return x_ + Input("weight") * (y_ - x_);
 }
 
-P2O_FORMULA(AddN, Mapper, Signature({"add_n"}, {"terms"}, {"out"}).InFloat32()) {
+P2O_FORMULA(AddN, Mapper,
+            Signature({"add_n"}, {"terms"}, {"out"},
+                      "empty terms give an empty sum, where Paddle 2 leaves it unset")
+                .InFloat32()) {
   const Values terms = InputList("terms");
   Require(!terms.empty(), "there is nothing to add");
   Value total = terms[0];
