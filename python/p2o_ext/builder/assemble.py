@@ -51,6 +51,8 @@ def assemble(
             value.shape = ir.Shape(
                 [axis_names.get(n) if isinstance(n, str) else n for n in value.dims]
             )
+    if emitter.target.tuning.tuned_passes:
+        _name_softmax_sizes(graph)
     _forget_deepest_shapes(graph)
     collect_initializers(model)
     return model
@@ -68,6 +70,21 @@ def _restore_unused_states(graph: ir.Graph, emitter: Emitter) -> None:
             node.resize_outputs(onnx.defs.get_schema(node.op_type, emitter.opset).max_output)
             for position, result in enumerate(node.outputs):
                 result.name = result.name or f"{node.name}:{position}"
+
+
+def _name_softmax_sizes(graph: ir.Graph) -> None:
+    """onnxruntime writes a Softmax over its input only if the file shows that their sizes agree.
+
+    Names for all other sizes would gain nothing more.
+    """
+    softmaxes = (node for node in graph.all_nodes() if node.op_type == "Softmax")
+    for number, node in enumerate(softmaxes):
+        x, result = node.inputs[0], node.outputs[0]
+        if x and x.shape and x.producer() and not (x.is_graph_output() or result.is_graph_output()):
+            x.shape = result.shape = ir.Shape(
+                f"softmax{number}_dim{axis}" if x.shape.is_unknown_dim(axis) else size
+                for axis, size in enumerate(x.shape)
+            )
 
 
 def _forget_deepest_shapes(graph: ir.Graph, depth: int = 0) -> None:

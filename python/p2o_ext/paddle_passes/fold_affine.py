@@ -56,7 +56,7 @@ def batch_norm_to_affine(rewriter: ProgramRewriter) -> None:
     factor into its scales.
     """
     ops = list(rewriter.program.body.all_ops())
-    is_wanted = rewriter.options.fp16 or any("quantize" in op.name for op in ops)
+    is_wanted = rewriter.options.fp16 or rewriter.is_quantized
     for op in ops if is_wanted and rewriter.may_write("affine_channel") else ():
         if op.name.endswith("batch_norm") and (affine := as_affine(rewriter, op)):
             factors = (

@@ -242,12 +242,12 @@ def as_linear(rewriter: ProgramRewriter, op: Op) -> Linear | None:
         if (own := array_of(third)) is None or own.shape != bias.shape:
             return None
         bias += own
-    window = _window(given, weight.shape[2:]) if op.name in _CONVOLUTIONS else None
+    window = window_of(given, weight.shape[2:]) if op.name in _CONVOLUTIONS else None
     term = Term(weight, window, np.ones(outputs), np.ones(inputs))
     return Linear(op, x, rank, axis, groups, is_transposed, window, (term,), bias)
 
 
-def _window(given: dict[str, Any], kernel: Ints) -> Window | None:
+def window_of(given: dict[str, Any], kernel: Ints) -> Window | None:
     count, algorithm = len(kernel), given.get("padding_algorithm")
     paddings, dilations = given.get("paddings"), given.get("dilations")
     if not (paddings and dilations) or min(paddings) < 0:

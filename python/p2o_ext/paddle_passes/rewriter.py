@@ -40,6 +40,10 @@ class ProgramRewriter:
         target = replace(self.target, profile=replace(self.target.profile, tuning=tuning))
         return OpTyper(target, self.symbols, math.inf)
 
+    @functools.cached_property
+    def is_quantized(self) -> bool:
+        return any("quantize" in op.name for op in self.program.body.all_ops())
+
     def infer(self, op: Op, typer: OpTyper | None = None) -> bool:
         """Give its results their types. By default, this also shows that the target takes it."""
         if op.is_custom or op.refusal or not self.may_write(op.name):

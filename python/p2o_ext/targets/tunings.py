@@ -36,6 +36,8 @@ class Tuning:
     polygon_pairs: int
     #: How many candidates, of all classes, an NMS of fixed shapes ranks and compares at a time.
     ranked_block: int
+    #: Whether the rewrites of paddle_passes/tuned/ are known to pay.
+    tuned_passes: bool
 
 
 CPU = Tuning(
@@ -55,10 +57,13 @@ CPU = Tuning(
     matrix_block=64,
     polygon_pairs=2048,
     ranked_block=256,
+    tuned_passes=True,
 )
 
+#: CPU is for onnxruntime and OpenVINO. Other runtimes have other layouts and kernels.
+OTHER_CPU = replace(CPU, tuned_passes=False)
 #: An engine's builder takes time for each node, and each trip of a loop waits for the host.
-GPU = replace(CPU, in_one_piece=True, ranked_block=1024)
-NPU = replace(CPU, in_one_piece=True)
+GPU = replace(OTHER_CPU, in_one_piece=True, ranked_block=1024)
+NPU = replace(OTHER_CPU, in_one_piece=True)
 
-TUNINGS = {"cpu": CPU, "gpu": GPU, "npu": NPU}
+TUNINGS = {"cpu": CPU, "other_cpu": OTHER_CPU, "gpu": GPU, "npu": NPU}

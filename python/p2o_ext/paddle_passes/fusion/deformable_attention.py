@@ -37,6 +37,7 @@ from p2o_ext.paddle_passes.fusion.replacement import (
     fuse,
     integers,
     require,
+    source_of,
 )
 from p2o_ext.paddle_passes.rewriter import (
     ProgramRewriter,
@@ -60,19 +61,14 @@ def fuse_deformable_attention(rewriter: ProgramRewriter) -> None:
     target = rewriter.target
     prefers_rows = target.has_fast("Gather") and not target.tuning.in_one_piece
     if prefers_rows or not target.has_fast("GridSample"):
-        fuse(rewriter, partial(_find, rewriter))
+        fuse(rewriter, partial(_find, rewriter), "transpose")
 
 
 def _find(rewriter: ProgramRewriter, last: Op) -> Iterator[Candidate]:
     def is_move(op: Op) -> bool:
         return op.name in MOVES and rewriter.is_ordinary(op)
 
-    def producer(var: Var | None, *kinds: str) -> Op | None:
-        op = var and var.producer
-        return op if op and op.name in kinds and op.operands and rewriter.is_ordinary(op) else None
-
-    if last.name != "transpose":
-        return
+    producer = partial(source_of, rewriter)
     ending, [summed, *_] = moves_into(last.results[0], is_move)
     total = producer(summed, "sum")
     if not (total and (weighing := producer(total.operands[0], "multiply"))):
@@ -102,8 +98,7 @@ def _find(rewriter: ProgramRewriter, last: Op) -> Iterator[Candidate]:
 
 
 def _is_plain_sampling(op: Op) -> bool:
-    given = {key: value for key, value in op.attributes.items() if key != "halves_away_from_zero"}
-    return given == _SAMPLING and len(op.operands) == 2
+    return op.attributes == _SAMPLING and len(op.operands) == 2
 
 
 def _routes(rewriter: ProgramRewriter, ends: Sequence[Var | None], rank: int) -> list[_Route]:

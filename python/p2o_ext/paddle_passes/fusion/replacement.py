@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import numpy as np
+
 from p2o_ext.builder.sizes import Dims, fixed
+from p2o_ext.builder.value import Array
 from p2o_ext.paddle_passes.rewriter import ProgramRewriter, tensor_type
-from p2o_ext.program import InferredType, Op, Var
+from p2o_ext.program import Constant, InferredType, Op, Var
 
 _T = TypeVar("_T")
 #: A size: a number, or a tensor of one.
@@ -37,14 +41,21 @@ def integers(var: Var | None) -> list[int]:
     return [int(number) for item in items for number in require(item.constant).read().ravel()]
 
 
+def source_of(rewriter: ProgramRewriter, var: Var | None, *op_types: str) -> Op | None:
+    """The op that computes it, if that is an ordinary one of these types."""
+    op = var and var.producer
+    return op if op and op.name in op_types and op.operands and rewriter.is_ordinary(op) else None
+
+
 class Replacement:
     """Each op is checked against its mapper and the target as it is written."""
 
     def __init__(self, rewriter: ProgramRewriter, label: str) -> None:
         self.ops: list[Op] = []
         self._rewriter, self._label = rewriter, label
+        self._weights = itertools.count()
 
-    def op(self, name: str, *operands: Var | Sequence[Extent] | None, **attributes: Any) -> Var:
+    def op(self, name: str, /, *operands: Var | Sequence[Extent] | None, **attributes: Any) -> Var:
         listed = [x if isinstance(x, Var | None) else self._list(x) for x in operands]
         result, label = Var(0, None), f"{self._label}/{name}.{len(self.ops)}"
         result.producer = Op(name, listed, [result], attributes, label=label)
@@ -54,6 +65,12 @@ class Replacement:
 
     def constant(self, *numbers: int) -> Var:
         return self.op("full_int_array", value=list(numbers), dtype="int64")
+
+    def weight(self, contents: Constant) -> Var:
+        return self._rewriter.weight(contents, f"{self._label}/weight.{next(self._weights)}")
+
+    def floats(self, numbers: Array) -> Var:
+        return self.weight(Constant.of(numbers.astype(np.float32)))
 
     def _list(self, items: Sequence[Extent]) -> Var:
         if numbers := fixed([x if isinstance(x, int) else None for x in items]):
@@ -90,11 +107,14 @@ class Replacement:
 Candidate = tuple[Sequence[Op], Callable[[Replacement], Var]]
 
 
-def fuse(rewriter: ProgramRewriter, find: Callable[[Op], Iterable[Candidate]]) -> None:
-    """`find` gives the formulas that end in an op, the best first."""
+def fuse(
+    rewriter: ProgramRewriter, find: Callable[[Op], Iterable[Candidate]], *op_types: str
+) -> None:
+    """`find` gives the formulas that end in an op, the best first. It sees these types, or all."""
     for block in rewriter.blocks():
-        free = {op: position for position, op in enumerate(block.ops)}
-        for op in reversed(block.ops):
+        ends = [op for op in block.ops if op.name in op_types] if op_types else block.ops
+        free = {op: position for position, op in enumerate(block.ops if ends else ())}
+        for op in reversed(ends):
             for ops, write in find(op) if op in free and rewriter.is_ordinary(op) else ():
                 with suppress(Mismatch):
                     steps = _steps(rewriter, ops, free)
@@ -140,5 +160,5 @@ def _written(
     assert new.producer is final
     final.results, final.label = [old], last.label
     for op in replacement.ops:
-        op.replaces = tuple(step.label for step in steps)
+        op.replaces = tuple(label for step in steps for label in step.replaces or [step.label])
     return replacement.ops

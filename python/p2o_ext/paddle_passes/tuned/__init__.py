@@ -1,0 +1,28 @@
+"""Exact rewrites that suit the CPU kernels of onnxruntime, and cost nothing in OpenVINO's."""
+
+from __future__ import annotations
+
+from p2o_ext.paddle_passes.rewriter import ProgramRewriter
+from p2o_ext.paddle_passes.tuned.blocked_layout import affine_to_batch_norm
+from p2o_ext.paddle_passes.tuned.broadcasts import factor_out_gated_input, lengthen_broadcasts
+from p2o_ext.paddle_passes.tuned.layer_pairs import merge_convolutions, merge_depth_to_space
+from p2o_ext.paddle_passes.tuned.separable_sampling import sample_axis_by_axis
+from p2o_ext.paddle_passes.tuned.upsampling import convolve_before_upsampling
+
+TUNED_PASSES = (
+    merge_convolutions,
+    convolve_before_upsampling,
+    merge_depth_to_space,
+    affine_to_batch_norm,
+    factor_out_gated_input,
+    lengthen_broadcasts,
+    sample_axis_by_axis,
+)
+
+
+def tune_for_cpu(rewriter: ProgramRewriter) -> None:
+    """For float32 files alone: other precisions run on other kernels, and round at each layer."""
+    is_float32 = not (rewriter.options.int8 or rewriter.options.fp16 or rewriter.is_quantized)
+    if is_float32 and rewriter.target.tuning.tuned_passes:
+        for tuned_pass in TUNED_PASSES:
+            tuned_pass(rewriter)

@@ -1,0 +1,64 @@
+"""A grid_sample whose x depends only on the column, and whose y only on the row.
+
+Mask R-CNN pastes its masks so. That is a product with one matrix for each axis, and needs no grid.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+from onnx_ir import DataType
+
+from p2o_ext.paddle_passes.fusion.replacement import (
+    Candidate,
+    Replacement,
+    dims,
+    fuse,
+    require,
+    source_of,
+)
+from p2o_ext.paddle_passes.rewriter import ProgramRewriter, tensor_type
+from p2o_ext.program import Op, Var
+
+#: A product reads a whole row or column of the map for each result, where sampling reads two pixels.
+_LONGEST_SIDE = 64
+
+
+def sample_axis_by_axis(rewriter: ProgramRewriter) -> None:
+    def find(op: Op) -> Iterator[Candidate]:
+        stack = source_of(rewriter, op.operands[1], "stack")
+        if not (stack and stack.attributes["axis"] in (3, -1)):
+            return
+        listing = source_of(rewriter, stack.operands[0], "builtin.combine")
+        if not (listing and len(listing.operands) == 2):
+            return
+        xs, ys = (source_of(rewriter, var, "expand") for var in listing.operands)
+        if xs and ys:
+            yield [op, stack, listing, xs, ys], partial(_write, op, xs, ys)
+
+    fuse(rewriter, find, "grid_sample")
+
+
+def _write(op: Op, xs: Op, ys: Op, new: Replacement) -> Var:
+    given, image = op.attributes, require(op.operands[0])
+    require((given["mode"], given["padding_mode"]) == ("bilinear", "zeros"))
+    require(not given["align_corners"] and len(dims(image)) == 4)
+    require(require(tensor_type(image)).dtype == DataType.FLOAT)
+    rows = _shares(ys, 1, dims(image)[2], new)
+    columns = _shares(xs, 2, dims(image)[3], new)
+    return new.op("matmul", new.op("matmul", rows, image), columns)
+
+
+def _shares(expand: Op, axis: int, size: int | str, new: Replacement) -> Var:
+    """Each pixel's weight in each point: [n, 1, points, pixels] for axis 1, or else transposed."""
+    points, other = require(expand.operands[0]), 3 - axis
+    own, whole = dims(points), dims(expand.results[0])
+    require(len(own) == len(whole) == 3 and own[other] == 1 and own[axis] == whole[axis])
+    count = require(size if isinstance(size, int) and size <= _LONGEST_SIDE else None)
+    centres = (2 * np.arange(count) + 1) / count - 1
+    offsets = new.op("subtract", points, new.floats(np.expand_dims(centres, axis - 1)))
+    # This is max(0, 1 - the distance in pixels).
+    shares = new.op("hardsigmoid", new.op("abs", offsets), slope=-count / 2, offset=1.0)
+    return new.op("unsqueeze", shares, [1])
