@@ -13,6 +13,7 @@ from onnx_ir import DataType
 
 from p2o_ext.paddle_passes.fusion.replacement import (
     Candidate,
+    Extent,
     Replacement,
     dims,
     fuse,
@@ -22,7 +23,7 @@ from p2o_ext.paddle_passes.fusion.replacement import (
 from p2o_ext.paddle_passes.rewriter import ProgramRewriter, tensor_type
 from p2o_ext.program import Op, Var
 
-#: A product reads a whole row or column of the map for each result, where sampling reads two pixels.
+#: For each result, a product reads a whole row of the map, where sampling reads two pixels.
 _LONGEST_SIDE = 64
 
 
@@ -46,19 +47,27 @@ def _write(op: Op, xs: Op, ys: Op, new: Replacement) -> Var:
     require((given["mode"], given["padding_mode"]) == ("bilinear", "zeros"))
     require(not given["align_corners"] and len(dims(image)) == 4)
     require(require(tensor_type(image)).dtype == DataType.FLOAT)
-    rows = _shares(ys, 1, dims(image)[2], new)
-    columns = _shares(xs, 2, dims(image)[3], new)
+    _, channels, *sides = dims(image)
+    # With one channel, making the grid costs as much as a product with a long side.
+    require(
+        all(side <= _LONGEST_SIDE if isinstance(side, int) else channels == 1 for side in sides)
+    )
+    rows = _shares(ys, 1, new.size(image, 2), new)
+    columns = _shares(xs, 2, new.size(image, 3), new)
     return new.op("matmul", new.op("matmul", rows, image), columns)
 
 
-def _shares(expand: Op, axis: int, size: int | str, new: Replacement) -> Var:
+def _shares(expand: Op, axis: int, side: Extent, new: Replacement) -> Var:
     """Each pixel's weight in each point: [n, 1, points, pixels] for axis 1, or else transposed."""
     points, other = require(expand.operands[0]), 3 - axis
     own, whole = dims(points), dims(expand.results[0])
     require(len(own) == len(whole) == 3 and own[other] == 1 and own[axis] == whole[axis])
-    count = require(size if isinstance(size, int) and size <= _LONGEST_SIDE else None)
-    centres = (2 * np.arange(count) + 1) / count - 1
-    offsets = new.op("subtract", points, new.floats(np.expand_dims(centres, axis - 1)))
-    # This is max(0, 1 - the distance in pixels).
-    shares = new.op("hardsigmoid", new.op("abs", offsets), slope=-count / 2, offset=1.0)
+    one, half = (new.floats(np.array([number])) for number in (1, 0.5))
+    # Places are in pixels from the middle of the map.
+    edge = new.op("multiply", new.op("cast", new.tensor(side), dtype="float32"), half)
+    centres = new.op("arange", new.op("subtract", half, edge), edge, one, dtype="float32")
+    if axis == 2:
+        centres = new.op("unsqueeze", centres, [1])
+    distances = new.op("abs", new.op("subtract", new.op("multiply", points, edge), centres))
+    shares = new.op("hardsigmoid", distances, slope=-1.0, offset=1.0)
     return new.op("unsqueeze", shares, [1])
