@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from p2o_ext.errors import ExportError, OptionError
+from p2o_ext.onnx_passes.accuracy.record import read_record
 from p2o_ext.options import Feed, Options, PathArgument, as_path
 from p2o_ext.preprocess.feeds import Feeder
 from p2o_ext.samples import Samples, open_samples
@@ -19,6 +20,7 @@ from p2o_ext.verification.exchange import Sample
 from p2o_ext.verification.expected import Expected, read_expected
 from p2o_ext.verification.judge import Judge
 from p2o_ext.verification.live_check import check_live
+from p2o_ext.verification.measured_tally import MeasuredTally
 from p2o_ext.verification.onnx_file import OnnxFile
 from p2o_ext.verification.onnx_side import OnnxSide
 from p2o_ext.verification.report import (
@@ -53,6 +55,7 @@ __all__ = [
 
 #: How an export's warning starts if `verify` could not tell.
 NOT_VERIFIED = "The export could not be confirmed."
+_OWN_METRIC = "The file was made with a metric of your own, and is judged by the default one."
 
 
 def verify_file(
@@ -75,7 +78,10 @@ def verify_file(
     )
     # A user who lowers atol means to compare small values.
     faint = min(tolerance.atol, usual.atol) / usual.rtol
-    judge, libraries = Judge(program, tolerance, faint), _libraries(op_libraries)
+    is_usual = rtol is None and atol is None
+    record = read_record(file.metadata) if is_usual else None
+    judge = Judge(program, tolerance, faint, bool(record) or (is_usual and file.uses_float16))
+    libraries = _libraries(op_libraries)
     feeder = _feeder(source, file)
     _check_same_io(source, file, feeder)
     samples = None if feed is None else open_samples(feed, source.scratch)
@@ -91,17 +97,23 @@ def verify_file(
     )
     if isinstance(session, RecordSession) and expected is not None:
         session.recorded = read_expected(expected, file, program.output_names)
-    tally = Tally(len(program.output_names))
+    tally = MeasuredTally(record, not samples) if record else Tally(len(program.output_names))
+    # Calibration rescales the channels between int8 layers, so their values are not Paddle's.
+    is_calibrated = record and record.kind == "int8"
     try:
         if samples:
             for comparison in session.on_samples(_stream(feeder, samples, "Verifying")):
                 tally.add(comparison)
         else:
             tally.add(session.on_generated(feeder))
-        outputs = tally.conclude(session.explain)
+        outputs = tally.conclude(
+            session.explain_without_search if is_calibrated else session.explain
+        )
     finally:
         paddle_worker.stop()
         runtime_worker.stop()
+    if record and record.metric != "default":
+        session.notes[_OWN_METRIC] = None
     computed_in, not_run_in = choice.as_run(onnx.remarks)
     return Verification(
         tuple(outputs),
@@ -117,6 +129,7 @@ def verify_file(
         worst_sample=tally.worst_sample or None,
         not_run_in=not_run_in,
         computed_in=computed_in,
+        metric_bound=record.bound if record else None,
     )
 
 

@@ -73,7 +73,7 @@ def check_live(
     generator = InputGenerator(kept, inputs, feeder.saved_names)
     try:
         plans = generator.plans(None)
-        generated_run(generator, plans, feeder.for_paddle, compared, check.judge.is_blank)
+        generated_run(generator, plans, feeder.for_paddle, compared, check.judge.count_blank)
     except NoInputsFit as error:
         if not has_run:
             raise ExportError(
@@ -90,7 +90,8 @@ class _Check:
         ops = list(self._program.body.all_ops())
         types = (getattr(var.type, "dtype", None) for var in self._program.body.defined())
         is_half = any(dtype and dtype.name.endswith("FLOAT16") for dtype in types)
-        self.judge = Judge(self._program, FLOAT16 if is_half else FLOAT32)
+        tolerance = FLOAT16 if is_half else FLOAT32
+        self.judge = Judge(self._program, tolerance, tolerance.atol / tolerance.rtol)
         self._has_loop = any(op.name == "while" for op in ops)
         self._has_dropout = any(op.name == "dropout" for op in ops)
 

@@ -114,24 +114,28 @@ class PaddleSide:
     def can_fetch(self, var: Var) -> bool:
         return var in self._places or var in self._program.body.arguments
 
-    def outputs(self, sample: Sample, jitter: int = 0) -> list[Array]:
-        """`jitter`, unless 0, seeds a slight disturbance."""
+    def outputs(self, sample: Sample, jitter: int = 0, as_half: bool = False) -> list[Array]:
+        """`jitter`, unless 0, seeds a slight disturbance: `as_half`, in float16's last digit."""
         if self._source.whole:
-            return self.values(sample, self._source.saved.program.body.yields, jitter)
-        arrays, layer = self._run(sample, None, jitter), self._source.layer
+            return self.values(sample, self._source.saved.program.body.yields, jitter, as_half)
+        arrays, layer = self._run(sample, None, jitter, as_half), self._source.layer
         return [arrays[column] for column in layer.columns] if layer else arrays
 
-    def values(self, sample: Sample, wanted: Sequence[Var], jitter: int = 0) -> list[Array]:
+    def values(
+        self, sample: Sample, wanted: Sequence[Var], jitter: int = 0, as_half: bool = False
+    ) -> list[Array]:
         """Any values from outside loops and branches for which can_fetch() holds."""
         found = dict(zip(self._source.saved.program.body.arguments, sample.paddle, strict=True))
         if not all(map(self.can_fetch, wanted)):
             raise self._unable("it cannot return the values at which the model was cut")
         if missing := [var for var in dict.fromkeys(wanted) if var not in found]:
-            arrays = self._run(sample, [self._places[var] for var in missing], jitter)
+            arrays = self._run(sample, [self._places[var] for var in missing], jitter, as_half)
             found.update(zip(missing, arrays, strict=True))
         return [found[var] for var in wanted]
 
-    def _run(self, sample: Sample, fetch: Sequence[Any] | None, jitter: int) -> list[Array]:
+    def _run(
+        self, sample: Sample, fetch: Sequence[Any] | None, jitter: int, as_half: bool
+    ) -> list[Array]:
         feed, results = self._scratch / "paddle_feed.npz", self._scratch / "paddle.npz"
         np.savez(
             feed, *with_dropped_inputs(self._program, self._source.saved.program, sample.paddle)
@@ -156,6 +160,7 @@ class PaddleSide:
                 feed=str(feed),
                 fetch=fetch,
                 jitter=jitter,
+                as_half=as_half,
                 results=str(results),
             )
         except JobFailed as error:

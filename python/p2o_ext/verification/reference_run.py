@@ -34,7 +34,7 @@ def generated_run(
     plans: Iterable[Plan],
     for_paddle: Callable[[Sequence[Array]], list[Array]],
     reference: Reference,
-    is_blank: Callable[[Array], bool],
+    count_blank: Callable[[Sequence[Array]], int],
 ) -> ReferenceRun:
     """At the first sizes that run, the contents that leave the fewest outputs NaN or blank."""
     failures: list[str] = []
@@ -52,7 +52,7 @@ def generated_run(
                 if crashes <= _MOST_CRASHES and _may_depend_on_values(error, contents):
                     continue
                 break
-            flaws = _nans(expected), sum(map(is_blank, expected))
+            flaws = _nans(expected), count_blank(expected)
             if not best or flaws < least:
                 best, least = ReferenceRun(sample, expected, plan.shows_batch_mixing), flaws
             if not any(flaws):

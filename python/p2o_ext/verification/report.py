@@ -67,6 +67,8 @@ class Verification:
     not_run_in: str | None = None
     #: The runtime that gave the numbers. It differs from `runtime` if that only built an engine.
     computed_in: str = ""
+    #: For a file that records its accuracy: the largest mean error, in place of rtol and atol.
+    metric_bound: float | None = None
 
     @property
     def ok(self) -> bool:
@@ -86,7 +88,10 @@ def headline(result: Verification) -> str:
         DIFFERS: f"{result.computed_in} does not match",
         CANNOT_TELL: f"Not verified: cannot tell whether {result.computed_in} matches",
     }[result.verdict]
-    line = f"{claim} {result.reference} on {inputs} (rtol {result.rtol:g}, atol {result.atol:g})."
+    bounds = f"rtol {result.rtol:g}, atol {result.atol:g}"
+    if result.metric_bound:
+        bounds = f"mean error up to {result.metric_bound:.3g}, as the file records"
+    line = f"{claim} {result.reference} on {inputs} ({bounds})."
     return f"{line} It was not run in {result.not_run_in}." if result.not_run_in else line
 
 

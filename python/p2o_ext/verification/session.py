@@ -26,6 +26,10 @@ from p2o_ext.verification.tally import Comparison
 from p2o_ext.worker.client import Worker
 
 Explained = tuple[list[OutputCheck], Divergence | None]
+_HALF_ROUNDING = (
+    "on these inputs, Paddle's own result moves as much when its numbers are rounded to half "
+    "precision, so export with real samples, which keeps the sensitive layers in float32"
+)
 
 
 class Session:
@@ -61,7 +65,7 @@ class Session:
         plans = generator.plans(configured_image_size(self._source.saved.path.parent))
         try:
             run = generated_run(
-                generator, plans, feeder.for_paddle, self._expected, self._judge.is_blank
+                generator, plans, feeder.for_paddle, self._expected, self._judge.count_blank
             )
         except NoInputsFit as error:
             raise ExportError(f"{error}{self._remedy}") from None
@@ -73,6 +77,9 @@ class Session:
     def explain(self, found: Comparison) -> Explained:
         """Decides whether the outputs that differ are wrong."""
         return self._analysed(found.sample, found.expected, found.got, found.checks)
+
+    def explain_without_search(self, found: Comparison) -> Explained:
+        return self._allowing_for_chance(found.checks, found.expected, found.got), None
 
     @functools.cached_property
     def _paddle(self) -> PaddleSide:
@@ -106,6 +113,11 @@ class Session:
     def _analysed(
         self, sample: Sample, expected: list[Array], got: list[Array], checks: list[OutputCheck]
     ) -> Explained:
+        if self._judge.is_lossy:
+            checks = [
+                self._allowing_for_half(sample, i, *x)
+                for i, x in enumerate(zip(checks, expected, got, strict=True))
+            ]
         if all(check.verdict != DIFFERS for check in checks):
             return checks, None
         analysis = MismatchAnalysis(self._program, self._paddle, self._onnx, self._judge, sample)
@@ -113,6 +125,18 @@ class Session:
             return analysis.conclude(expected, got, checks)
         finally:
             self._onnx.unpin()
+
+    def _allowing_for_half(
+        self, sample: Sample, column: int, check: OutputCheck, theirs: Array, ours: Array
+    ) -> OutputCheck:
+        def disturbed(seed: int) -> Array:
+            return self._paddle.outputs(sample, seed, as_half=True)[column]
+
+        tolerance = self._judge.tolerance
+        is_noise = check.verdict == DIFFERS and nondeterminism.is_within_rounding(
+            theirs, ours, tolerance, disturbed
+        )
+        return check.in_doubt(_HALF_ROUNDING) if is_noise else check
 
     def _allowing_for_chance(
         self, checks: list[OutputCheck], expected: list[Array], got: list[Array]
@@ -131,9 +155,7 @@ class RecordSession(Session):
 
     reference = "the expected results"
     recorded: list[Array]
-
-    def explain(self, found: Comparison) -> Explained:
-        return self._allowing_for_chance(found.checks, found.expected, found.got), None
+    explain = Session.explain_without_search
 
     def _expected(self, sample: Sample) -> list[Array]:
         return self.recorded

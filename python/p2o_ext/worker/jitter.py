@@ -15,7 +15,8 @@ _MOST_SIZES = 64
 class Jitter:
     """Seed 0 changes nothing, and -seed disturbs the other way, so a near tie falls both ways."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, as_half: bool = False) -> None:
+        self._as_half = as_half
         self._sign, self._rng = np.sign(seed), np.random.default_rng(abs(seed))
 
     def __call__(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -24,6 +25,7 @@ class Jitter:
         # A few round numbers are sizes or ratios, which no runtime gets slightly wrong.
         if array.size <= _MOST_SIZES and not (array.astype(np.float64) * 256 % 1).any():
             return array
-        step = self._sign * _STRENGTH[array.dtype.name] * float(np.finfo(array.dtype).eps)
+        dtype = "float16" if self._as_half else array.dtype.name
+        step = self._sign * _STRENGTH[dtype] * float(np.finfo(dtype).eps)
         shares = step * self._rng.uniform(-1, 1, array.shape)
         return np.asarray(array * (1 + shares), array.dtype)

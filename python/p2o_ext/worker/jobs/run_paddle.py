@@ -29,6 +29,7 @@ def run(
     feed: str,
     fetch: list[Any] | None,
     jitter: int,
+    as_half: bool,
     results: str,
 ) -> dict[str, str]:
     """Returns {}, or an `error` if the model cannot be loaded.
@@ -41,7 +42,7 @@ def run(
     logging.disable(logging.WARNING)  # They would be taken for the cause of a crash.
     paddle.enable_static()
     paddle.seed(0)  # Each run draws the same random numbers.
-    places, disturbed = None if model["is_legacy"] else fetch, Jitter(jitter)
+    places, disturbed = None if model["is_legacy"] else fetch, Jitter(jitter, as_half)
     key = json.dumps([model, places, results])
     with _mode(model["is_legacy"]):
         program = None if jitter else _loaded.pop(key, None)
