@@ -59,7 +59,13 @@ arm() {
     $run || return 0
     $compiler -shared -s "$out"/objects/*/*.o -o "$out/_core.so"
     install aarch64-manylinux_2_28 "$out/_core.so"
-    PYTHONPATH=$out/site qemu-aarch64 -L /usr/aarch64-linux-gnu "$out/python/bin/python3.11" \
+    # onnxruntime crashes if /proc/cpuinfo describes another kind of processor.
+    mkdir -p "$out/root/proc" && ln -sfn /usr/aarch64-linux-gnu/lib "$out/root/lib"
+    for ((core = 0; core < $(nproc --all); core++)); do
+        printf '%s\n' "processor : $core" 'CPU implementer : 0x41' 'CPU architecture: 8' \
+            'CPU variant : 0x0' 'CPU part : 0xd08' 'CPU revision : 3' ''
+    done >"$out/root/proc/cpuinfo"
+    PYTHONPATH=$out/site qemu-aarch64 -cpu cortex-a72 -L "$out/root" "$out/python/bin/python3.11" \
         .github/check_wheel.py tests/data
 }
 

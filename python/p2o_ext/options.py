@@ -239,6 +239,22 @@ class Options:
             value, check = getattr(self, option.name), option.metadata["check"]
             if check and not (value is None and option.default is None):
                 object.__setattr__(self, option.name, check(value, option.name))
+        self._check_precision()
+
+    def _check_precision(self) -> None:
+        if self.int8 and self.fp16:
+            raise OptionError("int8 and fp16 cannot be combined. Choose one of them.")
+        if self.int8 and self.samples is None:
+            raise OptionError(
+                "int8 needs samples to calibrate on. Give about 100 real inputs of the model with "
+                "samples= (--samples)."
+            )
+        has_measure = self.metric is not None or self.tolerance is not None
+        if has_measure and not ((self.int8 or self.fp16) and self.samples is not None):
+            raise OptionError(
+                "metric and tolerance measure int8 or fp16 on samples. Give one of those options "
+                "and samples= (--samples), or leave them out."
+            )
         if self.fp16 and "Cast" in self.without:
             raise OptionError(
                 "fp16 keeps float32 inputs and outputs, so it cannot do without Cast."

@@ -15,6 +15,7 @@ from p2o_ext.onnx_passes.clamp_inf import clamp_infinities
 from p2o_ext.onnx_passes.context import PassContext
 from p2o_ext.onnx_passes.fp16 import convert_to_fp16
 from p2o_ext.onnx_passes.int8 import arrange_int8
+from p2o_ext.onnx_passes.quantize import quantize_to_int8
 from p2o_ext.onnx_passes.runtime_warnings import warn_of_runtime
 from p2o_ext.options import Options
 from p2o_ext.paddle_passes.fold_affine import batch_norm_to_affine, fold_affine
@@ -25,6 +26,7 @@ from p2o_ext.paddle_passes.fusion.rotary_embedding import fuse_rotary_embedding
 from p2o_ext.paddle_passes.idle_ops import bypass_idle_ops
 from p2o_ext.paddle_passes.infer_types import infer_types
 from p2o_ext.paddle_passes.rewriter import ProgramRewriter
+from p2o_ext.paddle_passes.tuned import tune_for_cpu
 from p2o_ext.preprocess.feeds import model_feeds
 from p2o_ext.results import Export
 from p2o_ext.samples import open_samples
@@ -44,11 +46,13 @@ PADDLE_PASSES = (
     fuse_rotary_embedding,
     fold_affine,
     batch_norm_to_affine,
+    tune_for_cpu,
 )
 #: Each looks at the options and the target to see whether it has work.
 ONNX_PASSES = (
-    arrange_int8,
     clamp_infinities,
+    quantize_to_int8,
+    arrange_int8,
     convert_to_fp16,
     check_target,
     check_integers,

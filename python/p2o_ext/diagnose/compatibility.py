@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from p2o_ext.diagnose.lowest_opset import (
+    at_lowest_opset,
     convert_as_asked,
     lowest_opset,
     richest_opset,
@@ -15,10 +16,12 @@ from p2o_ext.diagnose.lowest_opset import (
 from p2o_ext.diagnose.messages import shape_words
 from p2o_ext.diagnose.suggest_cut import suggest_cut
 from p2o_ext.errors import ExportError
-from p2o_ext.options import LOWEST_OPSET, AtLeast, Options, Shapes
+from p2o_ext.options import Options, Shapes
 from p2o_ext.pipeline import convert
 from p2o_ext.results import Blocker
 from p2o_ext.source import ModelSource
+from p2o_ext.targets import resolve_target
+from p2o_ext.targets.int8 import int8_form
 from p2o_ext.targets.profile import find_profile, runtimes
 
 
@@ -39,16 +42,16 @@ def compatibility(
     """`example_shapes` are plausible sizes for the inputs that have open ones."""
     for target in [options.target] if options.target else runtimes():
         try:
-            yield _compatibility_with(
-                source, replace(uncalibrated(options), target=target), example_shapes
-            )
+            yield _compatibility_with(source, replace(options, target=target), example_shapes)
         except ExportError as error:  # Such as a graph past the limit, which the others may not be.
             yield Compatibility(target, None, (Blocker("error", source.name, str(error), None),))
 
 
 def _compatibility_with(source: ModelSource, options: Options, shapes: Shapes) -> Compatibility:
     target = str(options.target)
-    chosen, conversion = convert_as_asked(source, replace(options, opset=AtLeast(LOWEST_OPSET)))
+    if options.int8 and not int8_form(resolve_target(target, richest_opset(target), ())):
+        return Compatibility(target, None, (Blocker("int8", "model", "it runs no int8", None),))
+    chosen, conversion = convert_as_asked(source, at_lowest_opset(options))
     blockers = conversion.blockers
     if not blockers:
         return Compatibility(target, chosen.opset)
@@ -68,7 +71,7 @@ def _remedy(
         trials.append(([*fixing, "--static-shapes"], replace(fixed, static_shapes=True)))
     left = []
     for flags, trial in trials:
-        left.append(convert(source, trial).blockers)
+        left.append(convert(source, uncalibrated(trial)).blockers)
         if not left[-1]:
             return flags, lowest_opset(source, trial)
     if "fixed_inputs" not in quirks and (cut := suggest_cut(source, options, blockers)):

@@ -8,6 +8,7 @@ from p2o_ext.lower.conversion import Conversion
 from p2o_ext.options import LOWEST_OPSET, AtLeast, Options
 from p2o_ext.pipeline import convert
 from p2o_ext.source import ModelSource
+from p2o_ext.targets.int8 import FIRST_PER_CHANNEL_OPSET
 from p2o_ext.targets.profile import find_profile
 
 #: The newest opset in which no runtime has yet lost a kernel.
@@ -41,10 +42,13 @@ def convert_as_asked(source: ModelSource, options: Options) -> tuple[Options, Co
 
 
 def lowest_opset(source: ModelSource, options: Options) -> int | None:
-    chosen, conversion = convert_as_asked(
-        source, replace(uncalibrated(options), opset=AtLeast(LOWEST_OPSET))
-    )
+    chosen, conversion = convert_as_asked(source, at_lowest_opset(options))
     return None if conversion.blockers else chosen.opset
+
+
+def at_lowest_opset(options: Options) -> Options:
+    first = FIRST_PER_CHANNEL_OPSET if options.int8 else LOWEST_OPSET
+    return replace(uncalibrated(options), opset=AtLeast(first))
 
 
 def uncalibrated(options: Options) -> Options:

@@ -8,6 +8,7 @@ from p2o_ext.builder.constraints import refusal
 from p2o_ext.builder.emitter import PADDLE_OP, TARGET
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.onnx_passes.context import PassContext
+from p2o_ext.onnx_passes.editing import place_of
 from p2o_ext.results import Blocker
 
 
@@ -22,7 +23,6 @@ def check_target(model: ir.Model, context: PassContext) -> None:
         # A user's rule may emit a kernel that is only assumed to be missing.
         targets = context.target, node.meta.get(TARGET, context.target)
         if (reason := refusal(targets[0], spec)) and refusal(targets[1], spec):
-            place = str(node.name).rpartition("/")[0].partition(":")[0]
             op = node.meta.get(PADDLE_OP) or node.op_type
-            found[Blocker(op, place, f"{reason}{remedy}", None)] = None
+            found[Blocker(op, place_of(node), f"{reason}{remedy}", None)] = None
     context.blockers += found
