@@ -4,11 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+import types
 
 import psutil
 import pytest
 
+import p2o_ext
 from onnxbase import DATA
+from p2o_ext.read.live import advice
 from p2o_ext.worker.client import JobCrashed, Worker
 
 
@@ -63,3 +66,15 @@ def test_a_chinese_path_on_a_gbk_console(tmp_path):
 
     assert r"模型/\U0001f600.onnx (opset 19, verified against" in done.stdout.decode("gbk")
     assert not list(scratch.glob("*p2o_ext*"))
+
+
+def test_on_windows_a_chinese_temporary_folder_is_named_as_the_cause(file, tmp_path, monkeypatch):
+    def failing(*_):
+        raise RuntimeError("Cannot open file")
+
+    (scratch := tmp_path / "张三").mkdir()
+    monkeypatch.setattr(advice, "sys", types.SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    monkeypatch.setattr("paddle.jit.save", failing)
+    with pytest.raises(p2o_ext.ExportError, match=r"张三.*which is not ASCII.*set TEMP"):
+        p2o_ext.export(abs, input_spec=[1], save_file=file)

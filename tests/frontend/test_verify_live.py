@@ -50,6 +50,7 @@ def with_numpy_noise(x):
     [
         lost_write,
         lambda x: x + 1,
+        lambda x: lost_write(paddle.tile(x.abs() + 9, [1, 1000]).astype("int64")),
         lambda x: lost_write(x + paddle.randn([3]) * paddle.rand([3])),
         with_numpy_noise,
         lambda x: x * (2 if paddle.in_dynamic_mode() else 3),

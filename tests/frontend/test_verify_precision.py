@@ -74,3 +74,17 @@ def test_half_precision_is_not_refused_for_what_its_rounding_tips(op_case, rng):
     assert p2o_ext.verify(case.folder, file, feed, rtol=0.02).verdict == "differs"
     with rule("softmax", lambda g, x, **_: g.op("Softmax", x * np.float32(0.05), axis=-1)):
         assert p2o_ext.verify(case.folder, case.export(fp16=True).path, feed).verdict == "differs"
+
+
+@pytest.mark.parametrize("option", ["int8", "fp16"])
+def test_an_export_with_samples_is_verified_by_its_own_record(op_case, rng, option):
+    weights = {"a": normal(rng, 32, 16, 3, 3) / 12, "b": normal(rng, 32, 32, 3, 3) / 17}
+    samples = [{"x0": normal(rng, 1, 16, 12, 12)} for _ in range(24)]
+    case = op_case(
+        lambda x, a, b: F.conv2d(F.relu(F.conv2d(x, a)), b), [samples[0]["x0"]], weights=weights
+    )
+
+    exported = case.export(samples=samples, verify=True, **{option: True})
+
+    result = p2o_ext.verify(case.folder, exported.path, samples)
+    assert (result.ok, result.metric_bound) == (True, 2 * exported.result.precision.tolerance)

@@ -164,7 +164,7 @@ def test_damaged_preprocessing_does_not_pass(classifier):
 def test_a_live_layer_with_preprocessing(file, photos):
     layer, spec = paddle.nn.Conv2D(3, 2, 3), paddle.static.InputSpec([None, 3, 16, 24])
     p2o_ext.export(layer, input_spec=spec, preprocess=STEPS, save_file=file, verify=photos)
-    result = p2o_ext.verify(paddle.jit.to_static(layer, [spec], full_graph=True), file, photos)
+    result = p2o_ext.verify(layer, file, photos)
     assert (result.ok, result.reference) == (True, "the live Layer")
 
 

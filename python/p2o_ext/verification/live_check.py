@@ -18,6 +18,7 @@ import numpy as np
 from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
 from p2o_ext.preprocess.feeds import Feeder
+from p2o_ext.program import Var
 from p2o_ext.read.live import LiveLayer
 from p2o_ext.read.live.state import random_state_kept
 from p2o_ext.results import TensorInfo
@@ -25,6 +26,7 @@ from p2o_ext.samples.arrays import has_shape
 from p2o_ext.samples.generate import InputGenerator, declared_inputs, with_dropped_inputs
 from p2o_ext.source import ModelSource
 from p2o_ext.verification import nondeterminism
+from p2o_ext.verification.divergence import ancestry
 from p2o_ext.verification.exchange import RunFailed, Sample
 from p2o_ext.verification.judge import Judge
 from p2o_ext.verification.reference_run import NoInputsFit, generated_run
@@ -105,7 +107,8 @@ class _Check:
             theirs, ours = live[column], saved[column]
             # If both have left the generator in one state, then both drew the same numbers.
             is_chance = next_number != saved_next_number and nondeterminism.random_source(var)
-            if check.ok or (is_chance and (ours.dtype, ours.ndim) == (theirs.dtype, theirs.ndim)):
+            is_equal = check.ok and not (check.error and _is_exact(var, theirs))
+            if is_equal or (is_chance and (ours.dtype, ours.ndim) == (theirs.dtype, theirs.ndim)):
                 continue
             if not self._is_rounding(feed, column, theirs, ours):
                 draws_more = next_number != saved_next_number and self._has_dropout
@@ -164,6 +167,13 @@ class _Check:
                 return [_comparable(arrays[i]) for i in self._layer.columns], _next_number()
         except Exception as error:
             raise RunFailed("The program that Paddle saved", summary(error)) from error
+
+
+def _is_exact(output: Var, values: Array) -> bool:
+    """Whether these are integers that no near tie can change, so that even one must not differ."""
+    makers = (var.producer for var in ancestry([output]) if var.producer)
+    deciding = (op for op in makers if op.name != "cast" and nondeterminism.decides(op))
+    return values.dtype.kind != "f" and not any(deciding)
 
 
 def _comparable(array: Array) -> Array:

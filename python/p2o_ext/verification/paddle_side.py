@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -17,7 +16,7 @@ from p2o_ext.errors import ExportError, quoted
 from p2o_ext.program import Var
 from p2o_ext.read import locate, versions
 from p2o_ext.read.custom_ops import custom_name
-from p2o_ext.read.live import INSTALL_PADDLE
+from p2o_ext.read.live.advice import INSTALL_PADDLE, path_advice
 from p2o_ext.read.pir_edit import PirFile, Place
 from p2o_ext.samples.generate import ATTENTION, with_dropped_inputs
 from p2o_ext.source import ModelSource
@@ -58,11 +57,11 @@ class PaddleSide:
         self._places: dict[Var, str | Place] = {}
         #: What the installed Paddle runs otherwise in a legacy file, and the outputs after it.
         self.redefined: list[tuple[str, set[int]]] = []
-        names = self._survey_legacy() if self._is_legacy else self._survey_pir()
-        self._has_attention = ATTENTION in names
         #: Paddle cannot run weights that are stored as integers, so it is given their products.
         self._scales_file = scratch / "weight_scales.npz"
         np.savez(self._scales_file, *saved.weight_scales.values())
+        names = self._survey_legacy() if self._is_legacy else self._survey_pir()
+        self._has_attention = ATTENTION in names
 
     def _load(self, library: str) -> list[str]:
         try:
@@ -177,15 +176,12 @@ class PaddleSide:
             customs = {op.name for op in self._program.body.all_ops() if op.is_custom}
             if custom_name(unknown[1]) in customs:
                 return ExportError(_needs_library(unknown[1]))
-        paths = (*self._source.saved.files, self._scratch)
-        if sys.platform == "win32" and not all(str(x.absolute()).isascii() for x in paths):
-            cause = (
-                "on Windows it may not open a path that is not ASCII, so move the model, and set "
-                f"TEMP, to folders with plain names ({cause})"
-            )
+        remedy = (
+            path_advice(*sorted(self._source.saved.files), self._scales_file) or RECORD_ELSEWHERE
+        )
         return ExportError(
             f"The installed {self._title} cannot run {self._source.name}, so it cannot judge the "
-            f"export: {cause.rstrip('. ')}. {RECORD_ELSEWHERE}"
+            f"export: {cause.rstrip('. ')}. {remedy}"
         )
 
 

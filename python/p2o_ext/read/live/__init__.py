@@ -11,6 +11,7 @@ from typing import Any
 
 from p2o_ext.errors import ExportError
 from p2o_ext.options import Options
+from p2o_ext.read.live.advice import INSTALL_PADDLE
 from p2o_ext.read.live.arguments import as_specs
 from p2o_ext.read.live.function import as_layer
 from p2o_ext.read.live.layer import LiveLayer
@@ -18,7 +19,6 @@ from p2o_ext.read.live.state import is_layer
 from p2o_ext.results import TensorInfo
 
 __all__ = [
-    "INSTALL_PADDLE",
     "LiveLayer",
     "flat_spec",
     "has_own_spec",
@@ -27,9 +27,6 @@ __all__ = [
     "save_live",
     "title",
 ]
-
-
-INSTALL_PADDLE = "Install paddlepaddle with pip, or paddlepaddle-gpu for a GPU."
 
 
 def is_live(model: object) -> bool:

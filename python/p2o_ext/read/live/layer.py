@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from p2o_ext.errors import ExportError, OptionError, quoted
 from p2o_ext.program import Program
+from p2o_ext.read.live.advice import path_advice
 from p2o_ext.read.live.arguments import Route, leaves, mapped
 from p2o_ext.read.live.function import adopting
 from p2o_ext.read.live.state import evaluating, is_layer
@@ -158,10 +159,10 @@ def _save(layer: Any, input_spec: Any, prefix: Path, name: str, configs: dict[st
         return traces.get("forward") or next(iter(traces.values()))
     except Exception as error:
         cause = str(error).strip()[-1500:]
-        raise ExportError(
-            f"Paddle cannot save {name}. Check that input_spec has an example or an InputSpec for "
-            f"each argument. Paddle says: {cause}"
-        ) from error
+        remedy = path_advice(prefix) or (
+            "Check that input_spec has an example or an InputSpec for each argument."
+        )
+        raise ExportError(f"Paddle cannot save {name}. {remedy} Paddle says: {cause}") from error
 
 
 def _parameters(trace: Any) -> dict[str, Any]:
