@@ -9,6 +9,7 @@ import p2o_ext
 from onnxbase import normal
 from p2o_ext.onnx_passes.accuracy.record import Record
 from p2o_ext.verification import describe
+from read.legacy_files import File, weight_bytes
 from verifying import rule, warm_workers  # noqa: F401
 
 
@@ -76,15 +77,33 @@ def test_half_precision_is_not_refused_for_what_its_rounding_tips(op_case, rng):
         assert p2o_ext.verify(case.folder, case.export(fp16=True).path, feed).verdict == "differs"
 
 
-@pytest.mark.parametrize("option", ["int8", "fp16"])
-def test_an_export_with_samples_is_verified_by_its_own_record(op_case, rng, option):
+@pytest.mark.parametrize(
+    "options", [{"int8": True}, {"int8": True, "target": "openvino"}, {"fp16": True}]
+)
+def test_an_export_with_samples_is_verified_by_its_own_record(op_case, rng, options):
     weights = {"a": normal(rng, 32, 16, 3, 3) / 12, "b": normal(rng, 32, 32, 3, 3) / 17}
     samples = [{"x0": normal(rng, 1, 16, 12, 12)} for _ in range(24)]
     case = op_case(
         lambda x, a, b: F.conv2d(F.relu(F.conv2d(x, a)), b), [samples[0]["x0"]], weights=weights
     )
 
-    exported = case.export(samples=samples, verify=True, **{option: True})
+    exported = case.export(samples=samples, verify=True, **options)
 
-    result = p2o_ext.verify(case.folder, exported.path, samples)
+    result = p2o_ext.verify(case.folder, exported.path, samples, runtime="onnxruntime")
     assert (result.ok, result.metric_bound) == (True, 2 * exported.result.precision.tolerance)
+
+
+def test_weight_only_quantisation_is_judged_as_floats(tmp_path, rng):
+    stored, integers = File(), rng.integers(-127, 128, (8, 4), "int8")
+    stored.top.declare("w", [8, 4], persistable=True)
+    for name, shape in {"x": [-1, 8], "h": [-1, 4], "y": [-1, 4]}.items():
+        stored.top.declare(name, shape)
+    scales = {"w_quant_scale": [0.001, 0.002, 0.003, 0.004], "quantize_weight_bits": 8}
+    stored.top.op("mul", {"X": "x", "Y": "w"}, {"Out": "h"}, **scales)
+    stored.top.op("tanh", {"X": "h"}, {"Out": "y"})
+    stored.save(tmp_path, "x", "y")
+    (tmp_path / "model.pdiparams").write_bytes(weight_bytes(integers))
+
+    assert p2o_ext.verify(tmp_path, p2o_ext.export(tmp_path)).ok
+    with rule("tanh", lambda g, x: g.op("Tanh", x) * 1.02):
+        assert p2o_ext.verify(tmp_path, p2o_ext.export(tmp_path)).verdict == "differs"
