@@ -38,6 +38,8 @@ class Tuning:
     ranked_block: int
     #: Whether the rewrites of paddle_passes/tuned/ are known to pay.
     tuned_passes: bool
+    #: From this many tokens, attention runs one head at a time. With 0, it never does.
+    shortest_split_attention: int
 
 
 CPU = Tuning(
@@ -58,12 +60,15 @@ CPU = Tuning(
     polygon_pairs=2048,
     ranked_block=256,
     tuned_passes=True,
+    shortest_split_attention=0,
 )
 
+#: OpenVINO fuses whole attention, so only a file for onnxruntime alone may split it.
+ONNXRUNTIME = replace(CPU, shortest_split_attention=512)
 #: CPU is for onnxruntime and OpenVINO. Other runtimes have other layouts and kernels.
 OTHER_CPU = replace(CPU, tuned_passes=False)
 #: An engine's builder takes time for each node, and each trip of a loop waits for the host.
 GPU = replace(OTHER_CPU, in_one_piece=True, ranked_block=1024)
 NPU = replace(OTHER_CPU, in_one_piece=True)
 
-TUNINGS = {"cpu": CPU, "other_cpu": OTHER_CPU, "gpu": GPU, "npu": NPU}
+TUNINGS = {"cpu": CPU, "onnxruntime": ONNXRUNTIME, "other_cpu": OTHER_CPU, "gpu": GPU, "npu": NPU}

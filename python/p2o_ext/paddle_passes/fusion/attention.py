@@ -31,6 +31,7 @@ ATTENTION = [
     matmul(call("softmax", logits), v, transpose_y=False)
     for logits in (_SCORES + _CAUSAL, _SCORES + mask, _SCORES)
 ]
+UNMASKED_ATTENTION = ATTENTION[-1]
 
 
 def fuse_attention(rewriter: ProgramRewriter) -> None:

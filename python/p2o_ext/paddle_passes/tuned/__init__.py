@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from p2o_ext.paddle_passes.rewriter import ProgramRewriter
+from p2o_ext.paddle_passes.tuned.attention_by_head import attend_head_by_head
 from p2o_ext.paddle_passes.tuned.blocked_layout import affine_to_batch_norm
 from p2o_ext.paddle_passes.tuned.broadcasts import factor_out_gated_input, lengthen_broadcasts
 from p2o_ext.paddle_passes.tuned.layer_pairs import merge_convolutions, merge_depth_to_space
@@ -17,12 +18,12 @@ TUNED_PASSES = (
     factor_out_gated_input,
     lengthen_broadcasts,
     sample_axis_by_axis,
+    attend_head_by_head,
 )
 
 
 def tune_for_cpu(rewriter: ProgramRewriter) -> None:
-    """For float32 files alone: other precisions run on other kernels, and round at each layer."""
-    is_float32 = not (rewriter.options.int8 or rewriter.options.fp16 or rewriter.is_quantized)
-    if is_float32 and rewriter.target.tuning.tuned_passes:
+    """Not for float16, which runs on other kernels, nor where scales were measured on the layers."""
+    if rewriter.target.tuning.tuned_passes and not (rewriter.options.fp16 or rewriter.is_quantized):
         for tuned_pass in TUNED_PASSES:
             tuned_pass(rewriter)

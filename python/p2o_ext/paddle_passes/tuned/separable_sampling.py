@@ -62,10 +62,11 @@ def _shares(expand: Op, axis: int, side: Extent, new: Replacement) -> Var:
     points, other = require(expand.operands[0]), 3 - axis
     own, whole = dims(points), dims(expand.results[0])
     require(len(own) == len(whole) == 3 and own[other] == 1 and own[axis] == whole[axis])
-    one, half = (new.floats(np.array([number])) for number in (1, 0.5))
+    half, count = new.floats(np.array([0.5])), new.tensor(side)
     # Places are in pixels from the middle of the map.
-    edge = new.op("multiply", new.op("cast", new.tensor(side), dtype="float32"), half)
-    centres = new.op("arange", new.op("subtract", half, edge), edge, one, dtype="float32")
+    edge = new.op("multiply", new.op("cast", count, dtype="float32"), half)
+    pixels = new.op("cast", new.op("arange", [0], count, [1], dtype="int64"), dtype="float32")
+    centres = new.op("add", pixels, new.op("subtract", half, edge))
     if axis == 2:
         centres = new.op("unsqueeze", centres, [1])
     distances = new.op("abs", new.op("subtract", new.op("multiply", points, edge), centres))
