@@ -45,7 +45,10 @@ class Judge:
             wider = replace(self.tolerance, rtol=_PEAK_ERROR)
             lenient = self._checks(names, expected, got, wider)
             if all(x.ok for x in lenient) and default_metric(expected, got) <= DEFAULT_TOLERANCE:
-                return lenient
+                return [
+                    x if x.ok else replace(y, detail=f"{y.detail}, but near as a whole")
+                    for x, y in zip(checks, lenient, strict=True)
+                ]
         return checks
 
     def _checks(
