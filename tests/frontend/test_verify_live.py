@@ -213,7 +213,7 @@ def test_the_layer_and_the_random_state_are_left_as_they_were(file, how):
     assert net.norm.weight.grad is not None
 
 
-@pytest.mark.parametrize("wrap", [np.asarray, paddle.to_tensor])
+@pytest.mark.parametrize("wrap", [np.asarray, paddle.to_tensor, InputSpec.from_numpy])
 def test_a_float64_example_for_a_float32_layer(file, wrap):
     example = wrap(np.ones([2, 3]))
     message = r"^The example for 'input' is float64, and the layer Linear takes float32. Convert"

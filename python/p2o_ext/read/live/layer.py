@@ -113,14 +113,21 @@ class LiveLayer:
     def _refuse_stray_float64(self, input_spec: Any) -> None:
         """NumPy's default. Paddle traces it beside float32 weights, but cannot run it."""
         paddle = sys.modules["paddle"]
-        wide = [name for name, array in self.examples.items() if array.dtype == np.float64]
+        kinds = paddle.static.InputSpec, paddle.Tensor
+        float64 = paddle.static.InputSpec([], "float64").dtype
+        wide = [
+            x.name for _, x in leaves(input_spec) if isinstance(x, kinds) and x.dtype == float64
+        ]
 
         def runs_with(dtype: str) -> bool:
             def argument(_: Route, item: Any) -> Any:
-                if not isinstance(item, paddle.static.InputSpec):
+                if not isinstance(item, kinds):
                     return item
-                tensor = paddle.to_tensor(self.examples[item.name])
-                return tensor.astype(dtype) if item.name in wide else tensor
+                if item.name in self.examples:
+                    tensor = paddle.to_tensor(self.examples[item.name])
+                else:
+                    tensor = paddle.ones([abs(size) for size in item.shape], item.dtype)
+                return tensor.astype(dtype) if item.dtype == float64 else tensor
 
             try:
                 with _evaluating(self._layer), _untraced(), paddle.no_grad():
@@ -131,8 +138,8 @@ class LiveLayer:
 
         if wide and not runs_with("float64") and runs_with("float32"):
             raise OptionError(
-                f"The example for {quoted(wide[0])} is float64, and {self.name} takes float32. "
-                'Convert it with .astype("float32").'
+                f"The example for {quoted(wide[0] or 'input')} is float64, and {self.name} takes "
+                'float32. Convert it with .astype("float32"), or give its InputSpec that dtype.'
             )
 
 
