@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx_ir as ir
+import onnxruntime
 
 import p2o_ext
 from p2o_ext.errors import InternalError
@@ -49,8 +50,9 @@ class Judge:
                 return ["refused", str(error).partition("\n")[2] or str(error)]
             if self.keep:
                 shutil.copytree(folder, self.keep / case.name, dirs_exist_ok=True)
-            graph = ir.load(made.path).graph
+            model = onnx.load(made.path)
             results = self._run(made, feeds)
+        graph = ir.from_proto(model).graph
         if failure := (results / "failure.txt").read_text():
             is_empty = any(x.size == 0 for feed in feeds for x in np.load(feed).values())
             is_allowed = is_empty and self._meets("fails_if_empty", graph)
@@ -66,7 +68,11 @@ class Judge:
                 if not (gap := self._difference(theirs, ours)):
                     continue
                 verdict = ["allowed", f"output {position} of run {number} {gap}"]
-                if not self._may_differ(graph, list(np.load(feed).values()), theirs):
+                inputs = dict(np.load(feed))
+                if not (
+                    self._may_differ(graph, list(inputs.values()), theirs)
+                    or self._is_rounded_input(model, inputs, position, ours)
+                ):
                     return ["WRONG", verdict[1]]
         return verdict
 
@@ -79,10 +85,9 @@ class Judge:
         arrays = [*inputs, expected]
         if self._meets("loses_nan", graph) and any(np.isnan(x).any() for x in arrays):
             return True
-        if self._meets("half_precision", graph):
-            floats = [x for x in arrays if x.dtype.kind == "f"]
-            if any((abs(x[np.isfinite(x)]) > _LARGEST_HALF).any() for x in floats):
-                return True
+        largest = max(abs(x[np.isfinite(x)].astype("f8")).max(initial=0) for x in arrays)
+        if self._meets("half_precision", graph) and largest > _LARGEST_HALF:
+            return True
         if not self._meets("narrow_numbers", graph):
             return False
         most = 2**24 if self._meets("integers_as_floats", graph) else 2**31
@@ -90,6 +95,19 @@ class Judge:
             return True
         is_decision = expected.dtype.kind != "f" or not np.isfinite(expected).all()
         return is_decision and any(x.dtype == np.float64 for x in inputs)
+
+    def _is_rounded_input(
+        self, model: onnx.ModelProto, inputs: dict, position: int, got: np.ndarray
+    ) -> bool:
+        """Whether onnxruntime gives the same, once the inputs are rounded to float16."""
+        if "half_precision" not in find_profile(self.target).quirks:
+            return False
+        rounded = {
+            name: x.astype("f2").astype(x.dtype) if x.dtype.kind == "f" else x
+            for name, x in inputs.items()
+        }
+        results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, rounded)
+        return not self._difference(results[position], got)
 
     def _run(self, made: p2o_ext.Export, feeds: list[Path]) -> Path:
         graph = onnx.load(made.path).graph.SerializeToString()

@@ -7,7 +7,15 @@ from collections.abc import Callable, Sequence
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.value import Value
-from p2o_ext.legalize.workarounds import arithmetic, indexing, integers, layers, reductions, top_k
+from p2o_ext.legalize.workarounds import (
+    arithmetic,
+    indexing,
+    integers,
+    layers,
+    npu_compiler,
+    reductions,
+    top_k,
+)
 
 #: Returns None for a node that the quirk does not touch.
 Workaround = Callable[[Emitter, NodeSpec], Sequence[Value] | None]
@@ -40,6 +48,15 @@ for _quirk, _op_types, _workaround in (
     ("log_of_zero", "Pow", arithmetic.power_down_to_zero),
     ("merged_norms", "Div", arithmetic.norm_unfused),
     ("inexact_winograd", "Conv", layers.with_oblong_filter),
+    ("merged_batch_norms", "Div", npu_compiler.batch_norm_unfused),
+    ("trial_run_on_zeros", "Div Mod", npu_compiler.by_nonzero_divisor),
+    ("equal_choices", "Where", npu_compiler.without_choice),
+    ("single_element", "Mod Where", npu_compiler.of_two_elements),
+    ("single_element", "Reshape", npu_compiler.copy_of_scalar),
+    ("five_axes", _BROADCASTING, npu_compiler.in_four_axes),
+    ("five_axes", "ReduceSum", npu_compiler.sum_in_four_axes),
+    ("equal_slices", "Slice", npu_compiler.plain_bounds),
+    ("parallel_gathers", "Resize", npu_compiler.cubic_by_products),
     ("omitted_pad_mode", "Pad", layers.pad_with_mode),
     ("column_vectors", "Gather", indexing.gather_from_column),
     ("single_row", "Gather", indexing.gather_from_volume),
