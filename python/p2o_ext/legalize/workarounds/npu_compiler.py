@@ -34,9 +34,9 @@ def copy_of_scalar(g: Emitter, node: NodeSpec) -> list[Value] | None:
 
 
 def in_four_axes(g: Emitter, node: NodeSpec) -> list[Value] | None:
-    """The leading axes become one. The compiler drops those of size 1 itself."""
+    """The leading axes become one. The compiler drops a batch of 1 itself."""
     shape, b = fixed(node.outputs[0].dims), g.build
-    if not shape or len(shape) - shape.count(1) <= _MOST_AXES:
+    if not shape or math.prod(shape[:-_MOST_AXES]) == 1:
         return None
     if not any(x and x.rank and not x.varies for x in node.inputs):
         return None
