@@ -19,19 +19,13 @@ from p2o_ext.pipeline import convert
 from p2o_ext.source import open_source
 from p2o_ext.targets.profile import runtimes
 
-#: How many rows each target takes at least. Refusing is no way to pass.
-FEWEST_EXPORTED = {
-    "mnn": 0,
-    "ncnn": 0,
-    "onnxruntime-1.16.3": 0,
-    "onnxruntime_cuda": 0,
-    "opencv": 0,
-    "opencv-4.11": 0,
-    "openvino": 0,
-    "rknn": 0,
-    "tensorrt": 0,
-    "tensorrt_rtx": 0,
-}
+#: A target -> the share of the rows that it must take, as refusing is no way to pass. The rows are
+#: dealt out to these groups, to save time. tools/check_profile runs all in the runtimes themselves.
+GROUPS = [
+    {"mnn": 0.96, "ncnn": 0.18, "onnxruntime_cuda": 0.98, "tensorrt": 0.92},
+    {"opencv-4.11": 0.42, "openvino": 0.97, "tensorrt_rtx": 0.93},
+    {"onnxruntime-1.16.3": 0.98, "opencv": 0.94, "rknn": 0.5},
+]
 
 
 def without_padding(outputs):
@@ -44,43 +38,45 @@ def without_padding(outputs):
             yield array
 
 
-def targets_that_take(case, feed, tolerance):
-    """Most targets get the same graph, so each is built in memory and run only if it is new."""
-    seen, arrays = set(), {f"x{position}": x for position, x in enumerate(feed)}
-    with open_source(case.folder, Options()) as source:
-        for target in FEWEST_EXPORTED:
-            conversion = convert(source, Options(17, target=target))
-            if conversion.blockers:
-                continue
-            if (model := ir.to_proto(conversion.model).SerializeToString()) not in seen:
-                seen.add(model)
-                got = open_session(model).run(
-                    None, {x.name: arrays[x.name] for x in conversion.inputs}
-                )
-                named = {x.name: array for x, array in zip(conversion.outputs, got, strict=True)}
-                # A target that computes in 32 bits may be given a float32 graph for a float64 op.
-                is_narrow = any("32 bits" in warning for warning in conversion.warnings)
-                bound = max(tolerance or 0, 1e-4) if is_narrow else tolerance
-                assert_same(list(without_padding(named)), case.run_paddle(feed), bound, target)
-            yield target
+def exports_right(source, target, feed, expected, tolerance):
+    """False if it is refused. Nothing is written, and no remedy is sought."""
+    conversion = convert(source, Options(17, target=target))
+    if conversion.blockers:
+        return False
+    session = open_session(ir.to_proto(conversion.model).SerializeToString())
+    got = session.run(None, {f"x{position}": x for position, x in enumerate(feed)})
+    named = {output.name: x for output, x in zip(conversion.outputs, got, strict=True)}
+    # A target that computes in 32 bits may be given a float32 graph for a float64 op.
+    if any("32 bits" in warning for warning in conversion.warnings):
+        tolerance = tolerance or (1e-2 if any(x.dtype == "float16" for x in got) else 1e-4)
+    assert_same(list(without_padding(named)), expected, tolerance)
+    return True
 
 
-def test_every_row_is_right_or_refused_for_each_target(op_case):
-    exported, failures = Counter(), []
-    for row in (row for row in ROWS if not (row.refused or row.legacy)):
+@pytest.mark.parametrize("shares", GROUPS, ids="+".join)
+def test_the_rows_are_right_or_refused(op_case, shares):
+    rows = [row for row in ROWS if not (row.refused or row.legacy)]
+    rows, exported, failures = rows[GROUPS.index(shares) :: len(GROUPS)], Counter(), []
+    for row in rows:
         rng = np.random.default_rng(zlib.crc32(row.id.encode()))
         feed = [entry.array(rng, 0) for entry in row.inputs]
         weights = {name: entry.array(rng, 0) for name, entry in row.weights.items()}
-        try:
-            case = op_case(row.graph, feed, weights=weights)
-            exported.update(list(targets_that_take(case, feed, row.tolerance)))
-        except Exception as error:
-            failures.append(f"{row.id}: {error!r:.400}")
+        case = op_case(row.graph, feed, weights=weights)
+        expected = case.run_paddle(feed)
+        with open_source(case.folder, Options()) as source:
+            for target in shares:
+                try:
+                    exported[target] += exports_right(source, target, feed, expected, row.tolerance)
+                except Exception as error:
+                    failures.append(f"{row.id} for {target}: {error!r:.300}")
 
-    print(exported)
     assert not failures, "\n".join(failures)
-    assert not Counter(FEWEST_EXPORTED) - exported, exported
-    assert {target.partition("-")[0] for target in exported} == set(runtimes())
+    for target, share in shares.items():
+        assert exported[target] >= share * len(rows), target
+
+
+def test_every_runtime_is_in_a_group():
+    assert {target.partition("-")[0] for group in GROUPS for target in group} == set(runtimes())
 
 
 @given(k=st.integers(1, 12), largest=st.booleans(), axis=st.integers(0, 1), seed=st.integers(0, 9))

@@ -70,6 +70,12 @@ def test_int32_reductions_are_exact(check, rng, target, reduction):
     check(target, lambda g, x: g.build.reduce(reduction, x, [1, 2], False), [x], dynamic=True)
 
 
+@pytest.mark.parametrize("shapes", [[(2, 4), (4,)], [(4,), (2, 4)], [(), (4,)], [(2, 1), (4,)]])
+def test_mnn_broadcasts_what_it_chooses(check, rng, shapes):
+    choices = [rng.standard_normal(shape, "f4") for shape in shapes]
+    check("mnn", node("Where"), [rng.random((2, 4)) < 0.5, *map(np.asarray, choices)])
+
+
 def remainder_feed(rng, count):
     y = np.float32(rng.uniform(-2, 2, count) * 10.0 ** rng.integers(-9, 9, count))
     quotient = rng.uniform(-1, 1, count) * 2.0 ** rng.integers(0, 40, count)

@@ -85,7 +85,8 @@ class Judge:
         arrays = [*inputs, expected]
         if self._meets("loses_nan", graph) and any(np.isnan(x).any() for x in arrays):
             return True
-        largest = max(abs(x[np.isfinite(x)].astype("f8")).max(initial=0) for x in arrays)
+        numbers = [*(x[np.isfinite(x)] for x in inputs), expected[~np.isnan(expected)]]
+        largest = max(abs(x.astype("f8")).max(initial=0) for x in numbers)
         if self._meets("half_precision", graph) and largest > _LARGEST_HALF:
             return True
         if not self._meets("narrow_numbers", graph):

@@ -1,4 +1,4 @@
-"""Routes round the quirks of runtimes, node by node. targets/quirks.py describes each quirk."""
+"""Workarounds for the quirks of runtimes, node by node. targets/quirks.py describes each quirk."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ Workaround = Callable[[Emitter, NodeSpec], Sequence[Value] | None]
 _INDEXING = "Gather GatherElements GatherND ScatterElements ScatterND"
 _ORDERING = "Greater GreaterOrEqual Less LessOrEqual"
 _BROADCASTING = f"Add Div Equal Max Min Mod Mul Pow Sub Where {_ORDERING}"
-#: An op type -> each quirk that can touch it, with the way round.
+_FILLING = f"Clip Concat Expand Pad {_BROADCASTING}"
+#: An op type -> each quirk that can touch it, with its workaround.
 WORKAROUNDS: dict[str, list[tuple[str, Workaround]]] = {}
 for _quirk, _op_types, _workaround in (
     ("integer_reciprocal", "Div", arithmetic.negated_division),
@@ -50,6 +51,8 @@ for _quirk, _op_types, _workaround in (
     ("inexact_winograd", "Conv", layers.with_oblong_filter),
     ("merged_batch_norms", "Div", npu_compiler.batch_norm_unfused),
     ("trial_run_on_zeros", "Div Mod", npu_compiler.by_nonzero_divisor),
+    ("small_infinity", _FILLING, npu_compiler.with_finite_constants),
+    ("rotated_boxes", "Sin", npu_compiler.refuse_float64),
     ("equal_choices", "Where", npu_compiler.without_choice),
     ("single_element", "Mod Where", npu_compiler.of_two_elements),
     ("single_element", "Reshape", npu_compiler.copy_of_scalar),

@@ -139,14 +139,16 @@ def wrapped(g: Emitter, node: NodeSpec) -> list[Value] | None:
 
 
 def choice_of_one_shape(g: Emitter, node: NodeSpec) -> list[Value] | None:
-    if not node.is_in_subgraph or node[1].dims == node[2].dims:
-        return None
-    b, is_small = g.build, [set(node[i].dims or ()) <= {1} for i in (1, 2)]
-    then, otherwise = (
-        node[i] if is_small[i - 1] else g.op("Expand", node[i], g.op("Shape", node[3 - i]))
-        for i in (1, 2)
-    )
-    return [b.where(node[0], then, otherwise)]
+    tensors = [x for x in node.inputs if x and (x.dims is None or set(x.dims) - {1})]
+
+    def expanded(x: Value) -> Value:
+        others = [y for y in tensors if y.dims != x.dims]
+        is_whole = x not in tensors or (x.dims is not None and x.dims == node.outputs[0].dims)
+        return (
+            x if is_whole else reduce(lambda z, y: g.op("Expand", z, g.op("Shape", y)), others, x)
+        )
+
+    return g.emit(replace(node, inputs=[node[0], expanded(node[1]), expanded(node[2])]))
 
 
 def cast_from_declared_float(g: Emitter, node: NodeSpec) -> list[Value] | None:

@@ -82,7 +82,7 @@ def _sum(g: Emitter, node: NodeSpec) -> Value:
     for axis in reduced_axes(node):
         x = b.pad(x, [int(other == axis) for other in range(x.rank)], [0] * x.rank, 0)
         sums = g.op("CumSum", x, b.full([], DataType.INT64, axis))
-        x = b.slice(sums, axis, -1, DataType.INT32.max)
+        x = b.slice(sums, axis, -1, 2**31 - 1)
     return _as_asked(g, node, x)
 
 

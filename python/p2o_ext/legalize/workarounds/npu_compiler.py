@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from onnx_ir import DataType
 
+from p2o_ext._core import Unsupported
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.sizes import fixed
@@ -50,6 +51,25 @@ def in_four_axes(g: Emitter, node: NodeSpec) -> list[Value] | None:
 
     [result] = g.emit(replace(node, inputs=[x and merged(x) for x in node.inputs]))
     return [b.reshape(result, shape)]
+
+
+def with_finite_constants(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    """The largest float32 becomes the end of the device's range."""
+
+    def finite(x: Value | None) -> Value | None:
+        if x is None or x.const_array is None or x.dtype != DataType.FLOAT:
+            return x
+        largest, array = np.finfo(np.float32).max, x.const_array
+        return g.constant(np.asarray(array.clip(-largest, largest))) if np.isinf(array).any() else x
+
+    inputs = list(map(finite, node.inputs))
+    return None if inputs == list(node.inputs) else g.emit(replace(node, inputs=inputs))
+
+
+def refuse_float64(g: Emitter, node: NodeSpec) -> None:
+    if node[0].dtype == DataType.DOUBLE:
+        name = g.target.profile.name
+        raise Unsupported(f"it needs float64 angles, on which the compiler of {name} does not end")
 
 
 def without_choice(g: Emitter, node: NodeSpec) -> list[Value] | None:
