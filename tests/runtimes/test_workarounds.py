@@ -115,8 +115,8 @@ def test_an_empty_tensor_gives_no_stale_result(check):
 
 
 @pytest.mark.parametrize("keep", [False, True])
-@pytest.mark.parametrize("reduction", ["ReduceProd", "ReduceSum"])
-def test_an_old_onnxruntime_gets_no_empty_result_of_a_reduction(reduction, keep):
+@pytest.mark.parametrize("reduction", ["ReduceMax", "ReduceProd", "ReduceSum"])
+def test_an_old_onnxruntime_reduces_no_empty_axis(reduction, keep):
     """Releases from 1.17 give the neutral element themselves, so only the nodes can be seen."""
 
     def emit(g, x):

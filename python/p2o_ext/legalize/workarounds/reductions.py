@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from onnx_ir import DataType
 
@@ -12,17 +11,17 @@ from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.sizes import fixed
 from p2o_ext.builder.value import Value
+from p2o_ext.legalize.decompositions.arithmetic import mean
 from p2o_ext.legalize.operands import reduced_axes
 
-#: What each gives for no elements.
-_OF_NOTHING = {
-    **dict.fromkeys("ReduceL1 ReduceL2 ReduceSum ReduceSumSquare".split(), 0.0),
-    **dict.fromkeys("ReduceLogSum ReduceLogSumExp ReduceMax".split(), -math.inf),
-    "ReduceMean": math.nan,
+#: The element that changes no result.
+_NEUTRAL = {
+    **dict.fromkeys("ReduceL1 ReduceL2 ReduceLogSum ReduceSum ReduceSumSquare".split(), 0.0),
+    **dict.fromkeys("ReduceLogSumExp ReduceMax".split(), -math.inf),
     "ReduceMin": math.inf,
     "ReduceProd": 1.0,
 }
-OP_TYPES = " ".join(_OF_NOTHING)
+OP_TYPES = " ".join(_NEUTRAL)
 
 
 def of_two_axes(g: Emitter, node: NodeSpec) -> list[Value] | None:
@@ -42,24 +41,17 @@ def _maybe_empty(node: NodeSpec) -> list[int]:
     return [axis for axis in reduced_axes(node) if not (isinstance(dims[axis], int) and dims[axis])]
 
 
-def _neutral(node: NodeSpec) -> float:
-    number, dtype = _OF_NOTHING[node.op_type], node[0].dtype
+def _neutral(node: NodeSpec, is_narrow: bool) -> float:
+    number, dtype = _NEUTRAL[node.op_type], node[0].dtype
     if dtype.is_floating_point() or math.isfinite(number):
         return number
-    limits = dtype if dtype.bitwidth < 32 else DataType.INT32
-    return float(limits.max if number > 0 else limits.min)
+    limits = DataType.INT32 if dtype.bitwidth > 32 and is_narrow else dtype
+    # The largest int64 is no float. 2^63 - 1024 is the nearest below it.
+    return float(min(limits.max, 2**63 - 1024) if number > 0 else limits.min)
 
 
-def with_filled_result(g: Emitter, node: NodeSpec) -> list[Value] | None:
-    """The runtime leaves an empty axis empty, so a neutral result is put behind its own."""
-    if not (axes := _maybe_empty(node)):
-        return None
-    b, rank = g.build, node[0].rank
-    [kept] = g.emit(replace(node, attributes={**node.attributes, "keepdims": 1}))
-    filled = b.pad(kept, [0] * rank, [int(axis in axes) for axis in range(rank)], _neutral(node))
-    for axis in axes:
-        filled = b.slice(filled, axis, 0, 1)
-    return [filled if node.attributes.get("keepdims", 1) else b.squeeze(filled, reduced_axes(node))]
+def mean_by_sum(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    return [mean(g, node)] if _maybe_empty(node) else None
 
 
 def with_neutral_element(g: Emitter, node: NodeSpec) -> list[Value] | None:
@@ -67,7 +59,8 @@ def with_neutral_element(g: Emitter, node: NodeSpec) -> list[Value] | None:
         return None
     x = node[0]
     after = [int(axis in axes) for axis in range(x.rank)]
-    return g.emit(node.with_input(0, g.build.pad(x, [0] * x.rank, after, _neutral(node))))
+    neutral = _neutral(node, g.has_quirk("narrow_numbers"))
+    return g.emit(node.with_input(0, g.build.pad(x, [0] * x.rank, after, neutral)))
 
 
 def no_longer_than_input(g: Emitter, node: NodeSpec) -> list[Value] | None:
