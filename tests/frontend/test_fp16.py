@@ -229,3 +229,58 @@ def test_large_weights_stay_on_disk(tmp_path):
     assert {type(tensor) for tensor in tensors.values()} == {ir.LazyTensor}
     assert tensors["stored"].numpy().dtype == np.float16
     assert (tensors["mask"].numpy() == 7).all()
+
+
+@pytest.mark.parametrize("with_samples", [False, True])
+@pytest.mark.parametrize(("gain", "brightest"), [(3e4, 1), (300, 255)])
+def test_activations_that_would_overflow_stay_float32(op_case, rng, gain, brightest, with_samples):
+    """Every weight fits in half. A sigmoid would hide the infinity."""
+
+    def graph(x, first, second, third):
+        return F.conv2d(F.sigmoid(F.conv2d(F.relu(F.conv2d(x, first)), second)), third)
+
+    weights = {
+        "first": uniform(rng, 0.5, 1, 8, 3, 3, 3) * np.float32(gain),
+        "second": normal(rng, 8, 8, 1, 1) * np.float32(0.1 / gain / brightest),
+        "third": normal(rng, 2, 8, 1, 1),
+    }
+    weights["second"][0, 0] = 1e-4
+    feeds = [{"x0": uniform(rng, 0, brightest, 1, 3, 6, 6)} for _ in range(9)]
+    case = op_case(graph, [feeds[0]["x0"]], weights=weights, dynamic="HW")
+
+    exported = case.export(fp16=True, samples=feeds if with_samples else None)
+
+    kept = exported.result.precision.kept_float
+    assert [place.partition("[")[2] for place in kept] == ["first]", "second]"]
+    assert all("overflow" in reason for reason in kept.values())
+    assert dtypes(exported, "Conv") == {FLOAT, HALF}
+    assert_near_paddle(exported, [feeds[0]["x0"]])
+
+
+def test_an_overflow_inside_a_loop_is_found(op_case, rng):
+    def graph(x, turns, w):
+        start = [paddle.zeros([1], "int64"), x]
+        return paddle.static.nn.while_loop(
+            lambda i, h: i < turns, lambda i, h: (i + 1, (h @ w @ w) * 1e-3), start
+        )[1]
+
+    feed = [normal(rng, 2, 8), np.int64([1])]
+    case = op_case(graph, feed, weights={"w": normal(rng, 8, 8) * 300})
+
+    assert_near_paddle(case.export(13, fp16=True), feed, reference=False)
+
+
+def test_a_target_without_cast_refuses_it(op_case, rng):
+    case = op_case(F.conv2d, [normal(rng, 1, 2, 4, 4)], weights={"weight": normal(rng, 2, 2, 1, 1)})
+
+    with pytest.raises(p2o_ext.ExportError, match="Cast, which ncnn lacks.*without fp16"):
+        case.export(13, fp16=True, target="ncnn")
+
+
+def test_casts_that_leave_the_gpu_are_reported(op_case, rng):
+    case = op_case(F.conv2d, [normal(rng, 1, 2, 4, 4)], weights={"weight": normal(rng, 2, 2, 1, 1)})
+
+    [warning] = case.export(21, fp16=True, target="onnxruntime_cuda").result.warnings
+
+    assert "leaves the GPU for ONNX Cast" in warning
+    assert not case.export(18, fp16=True, target="onnxruntime_cuda").result.warnings

@@ -15,7 +15,7 @@ from .running import RUNTIMES
 from .timing import Budget
 
 #: Each is a module with add_arguments(parser), and measure(args), which yields tables.
-PARTS = "speed kernels decompositions variants nms cost opsets engines".split()
+PARTS = "speed kernels decompositions variants nms cost opsets engines int8".split()
 
 
 def count(text: str) -> int:

@@ -43,12 +43,13 @@ def fit_layer(node: ir.Node, target: Target) -> None:
     if node.op_type not in LAYERS or not (source := _dequantizer_behind(node.inputs[0])):
         return
     weight, is_requantized = StoredWeight.behind(node.inputs[1]), _reaches_quantizer(node)
-    if weight and wants_unsigned_activations(target) and _has_kernel(node, weight, is_requantized):
-        if _quantize_bias(node, source, weight) or not is_requantized:
-            unsigned = _may_saturate(node, source, weight)
-            node.replace_input_with(1, _in_kernel(weight.dequantized(node, unsigned)))
-            return
-    if is_requantized and (weight or not _dequantizer_behind(node.inputs[1])):
+    fuses = (
+        weight and wants_unsigned_activations(target) and _has_kernel(node, weight, is_requantized)
+    )
+    if weight and fuses and (_quantize_bias(node, source, weight) or not is_requantized):
+        unsigned = _may_saturate(node, source, weight)
+        node.replace_input_with(1, _in_kernel(weight.dequantized(node, unsigned)))
+    elif is_requantized and (weight or not _dequantizer_behind(node.inputs[1])):
         _shield(node)
 
 
