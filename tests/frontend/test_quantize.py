@@ -190,7 +190,7 @@ def test_attention_an_embedding_a_shared_weight_and_a_loop(op_case, rng):
         scores = paddle.matmul(x @ shared, (x + 1) @ shared, transpose_y=True) / 64
         start = [paddle.zeros([1], "int64"), F.softmax(scores) @ (x @ value)]
         return paddle.static.nn.while_loop(
-            lambda i, h: i < ids[0, :1] % 2 + 1, lambda i, h: (i + 1, paddle.tanh(h @ inner)), start
+            lambda i, h: i < ids.max() % 2 + 1, lambda i, h: (i + 1, paddle.tanh(h @ inner)), start
         )[1]
 
     weights = {name: normal(rng, 64, 64) / 8 for name in ("shared", "value", "inner")}
@@ -245,7 +245,7 @@ def test_what_cannot_be_measured_or_met_is_refused(case, samples, option, change
     [
         ({"samples": None}, "int8 needs samples"),
         ({"fp16": True}, "cannot be combined"),
-        ({"int8": False, "tolerance": 0.1}, "only to int8 and fp16"),
+        ({"int8": False, "verify": True, "tolerance": 0.1}, "only to int8 and fp16"),
         ({"target": "opencv"}, "cannot run an int8"),
         ({"opset": 12}, "[Oo]pset 13"),
     ],
