@@ -106,6 +106,15 @@ def test_other_runtimes_get_a_pair_before_each_layer(case, samples, rng, target,
     assert dtype == "uint8" or not any(zeros)
 
 
+def test_mnn_gets_int8_weights_alone(case, samples, rng):
+    exported = case.export(13, int8=True, samples=samples, target="mnn")
+
+    assert not {"QuantizeLinear", "DequantizeLinear"} & set(exported.onnx_ops)
+    assert any("Only the weights are int8" in warning for warning in exported.result.warnings)
+    assert exported.path.stat().st_size < 0.35 * case.export(13, target="mnn").path.stat().st_size
+    assert mean_error(exported, pictures(rng, 3)) < DEFAULT_TOLERANCE / 2
+
+
 def chain(op_case, rng, between, scales):
     """Three convolutions. The second multiplies its channels by `scales`, and the third divides."""
     weights = {"a": filters(rng, WIDTH, 4, 3), "b": filters(rng, WIDTH, WIDTH, 3)}
@@ -187,7 +196,7 @@ def test_coordinates_stay_float_and_the_other_layers_do_not(op_case, rng, opset)
 def test_attention_an_embedding_a_shared_weight_and_a_loop(op_case, rng):
     def graph(ids, table, gain, shared, value, inner):
         x = F.layer_norm(F.embedding(ids, table), 64, gain, gain)
-        scores = paddle.matmul(x @ shared, (x + 1) @ shared, transpose_y=True) / 64
+        scores = paddle.matmul(x @ shared, paddle.tanh(x) @ shared, transpose_y=True) / 64
         start = [paddle.zeros([1], "int64"), F.softmax(scores) @ (x @ value)]
         return paddle.static.nn.while_loop(
             lambda i, h: i < ids.max() % 2 + 1, lambda i, h: (i + 1, paddle.tanh(h @ inner)), start

@@ -28,7 +28,7 @@ EXACT_OPERANDS = {
 
 class Coordinates:
     def __init__(self, graph: ir.Graph) -> None:
-        nodes = list(graph.all_nodes())
+        self.graph, nodes = graph, list(graph.all_nodes())
         self._passed_from = _subgraph_boundaries(nodes)
         self._sampling_ops = {op for op, entry in _core.table().items() if entry.in_float32}
         exact = [value for node in nodes for value in _exact_operands(node)]
@@ -41,7 +41,9 @@ class Coordinates:
         }
         layers = [node for node in graph if _is_learned_layer(node)]
         #: The nodes whose results reach some layer.
-        self.hidden = self.upstream((x for node in layers for x in node.inputs if x), lambda _: True)
+        self.hidden = self.upstream(
+            (x for node in layers for x in node.inputs if x), lambda _: True
+        )
         #: The layers whose results reach no other.
         self.heads = [node for node in layers if node not in self.hidden]
         #: The steps that prepare a picture. Their result is no coordinate.

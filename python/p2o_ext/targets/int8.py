@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from p2o_ext.targets.target import Target
 
@@ -20,10 +20,14 @@ class Int8Form:
     highest_weight: int
     #: Whether an op runs on integers only between pairs, and not wherever the runtime sees fit.
     places_every_pair: bool
+    #: If not, only the weights are int8, and the runtime widens them as it loads.
+    quantizes_activations: bool = True
 
 
 _ON_GPU = Int8Form(is_symmetric=True, highest_weight=127, places_every_pair=False)
 _FORMS = {
+    # MNN 3.6 swaps the first two axes of a tensor that goes through a pair.
+    "mnn": replace(_ON_GPU, quantizes_activations=False),
     "onnxruntime": Int8Form(is_symmetric=False, highest_weight=64, places_every_pair=True),
     "openvino": Int8Form(is_symmetric=False, highest_weight=64, places_every_pair=False),
     "tensorrt": _ON_GPU,

@@ -40,6 +40,8 @@ def fit_to_optimizer(model: ir.Model, target: Target) -> None:
     """The last step for every quantised graph, whoever quantised it."""
     if rewrites_quantized_graphs(target):
         _apply([fit_layer, widen_at_load, keep_pairs_apart], model, target)
+    elif not target.has("DequantizeLinear"):
+        _apply([widen_at_load], model, target)
     RemoveUnusedNodesPass()(model)
     collect_initializers(model)
 

@@ -117,23 +117,38 @@ def _hard_swish(node: ir.Node) -> list[ir.Node]:
 
 
 def _extend(kernel: Kernel) -> None:
-    while reader := only_reader(result := kernel.nodes[-1].outputs[0]):
-        constants = [known(x) for x in reader.inputs if x is not result]
-        numbers = [float(x.item()) for x in constants if x is not None and x.size == 1]
-        if len(numbers) < len(constants) or not all(map(math.isfinite, numbers)):
-            return
-        kind = reader.op_type
-        if (
-            kernel.kind == HARD_SWISH
-            and numbers
-            and (kind == "Add" or (kind == "Mul" and numbers[0] > 0))
-        ):
-            factor, shift = (1, numbers[0]) if kind == "Add" else (numbers[0], 0)
-            kernel.factor, kernel.shift = kernel.factor * factor, kernel.shift * factor + shift
+    while reader := only_reader(kernel.nodes[-1].outputs[0]):
+        numbers = _uniform_constants(reader)
+        if kernel.kind == HARD_SWISH and (affine := _factor_and_shift(reader, numbers)):
+            kernel.factor *= affine[0]
+            kernel.shift = kernel.shift * affine[0] + affine[1]
             kernel.nodes.append(reader)
             continue
-        is_relu6 = kind == "Clip" and len(numbers) == 2 and numbers[0] == 0 < numbers[1]
-        if kernel.kind in ("Add", "Conv") and (kind == "Relu" or is_relu6):
+        is_relu6 = reader.op_type == "Clip" and len(numbers) == 2 and numbers[0] == 0 < numbers[1]
+        if kernel.kind in ("Add", "Conv") and (reader.op_type == "Relu" or is_relu6):
             kernel.bounds = 0, numbers[1] if is_relu6 else math.inf
             kernel.nodes.append(reader)
         return
+
+
+def _uniform_constants(node: ir.Node) -> list[float]:
+    """All its operands but one, if each is a constant that repeats one finite number."""
+    arrays = [x for x in map(known, node.inputs) if x is not None]
+    is_scalar = node.op_type == "BatchNormalization" or all(x.size == 1 for x in arrays)
+    are_uniform = all(x.size and x.ndim <= 4 and x.min() == x.max() for x in arrays)
+    if len(arrays) != len(node.inputs) - 1 or not (is_scalar and are_uniform):
+        return []
+    numbers = [float(x.flat[0]) for x in arrays]
+    return numbers if all(map(math.isfinite, numbers)) else []
+
+
+def _factor_and_shift(node: ir.Node, numbers: list[float]) -> tuple[float, float] | None:
+    """If the node is such an op, with a positive factor."""
+    factor = shift = 0.0
+    if node.op_type in ("Add", "Mul") and numbers:
+        factor, shift = (1, numbers[0]) if node.op_type == "Add" else (numbers[0], 0)
+    elif node.op_type == "BatchNormalization" and numbers and numbers[3] > 0:
+        scale, bias, mean, variance = numbers
+        factor = scale / math.sqrt(variance + node.attributes.get_float("epsilon", 1e-5))
+        shift = bias - mean * factor
+    return (factor, shift) if factor > 0 else None

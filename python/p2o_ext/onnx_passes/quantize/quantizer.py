@@ -37,7 +37,7 @@ def quantize(model: ir.Model, context: PassContext, form: Int8Form) -> None:
     shapes = measure_shapes(model, context, guard.calibration)
     linear = [layer for layer in stored if layer.is_linear and layer.node.graph is model.graph]
 
-    streams = list(find_streams(linear))
+    streams = list(find_streams(linear)) if form.quantizes_activations else []
     inputs = [layer.input for stream in streams for layer in stream.readers]
     equalize(streams, activations(model, context, guard.calibration, inputs, shapes))
     collect_initializers(model)
@@ -47,8 +47,7 @@ def quantize(model: ir.Model, context: PassContext, form: Int8Form) -> None:
             return speed.fastest(model, some, shapes, penalties)
         return [x for x in some if penalties.get(x, 0) <= max(speed.saving(x, shapes), 1)]
 
-    possible = _kernels(model.graph, form, linear, coordinates, shapes)
-    fast = fastest(possible, {})
+    fast = fastest(_kernels(model.graph, form, linear, coordinates, shapes), {})
     calibration = Calibration(form, linear, list(fast))
     calibration.observe(activations(model, context, guard.calibration, calibration.names, shapes))
     whole = Choice(tuple(fastest(list(filter(calibration.has_ranges, fast)), {})), stored)
@@ -57,15 +56,21 @@ def quantize(model: ir.Model, context: PassContext, form: Int8Form) -> None:
         return write_int8(into, context.target, calibration, choice.kernels, choice.stored)
 
     chooser = Chooser(
-        model, guard, lambda x: written(model.clone(), x), fastest, lambda x: speed.saving(x, shapes)
+        model,
+        guard,
+        lambda x: written(model.clone(), x),
+        fastest,
+        lambda x: speed.saving(x, shapes),
     )
     chosen, errors = chooser.choose(whole)
-    reasons = _reasons(layers, coordinates, possible, whole, chosen)
+    reasons = _reasons(layers, form, coordinates, whole, chosen)
     guard.accept(written(model, chosen), errors, reasons)
     if not chosen.kernels:
+        cause = "on integers, every layer would be slower or would exceed the tolerance"
+        if not form.quantizes_activations:
+            cause = f"{context.target.profile.name} cannot run an ONNX model's int8 activations"
         context.warnings.append(
-            "Only the weights are int8, so the file is smaller and no faster: on integers, every "
-            "layer would be slower or would exceed the tolerance."
+            f"Only the weights are int8, so the file is smaller and no faster: {cause}."
         )
 
 
@@ -79,28 +84,32 @@ def _kernels(
         return not is_pooled and not (x and x.producer() in coordinates.nodes)
 
     eligible = list(filter(is_eligible, layers))
+    if not form.quantizes_activations:
+        return []
     if form.places_every_pair:
         return list(all_kernels(graph, eligible, coordinates, shapes))
     return list(layer_kernels(eligible, coordinates))
 
 
 def _reasons(
-    layers: list[Layer], coordinates: Coordinates, possible: list[Kernel], whole: Choice, chosen: Choice
+    layers: list[Layer], form: Int8Form, coordinates: Coordinates, whole: Choice, chosen: Choice
 ) -> dict[str, str]:
-    could, would, does = ({x.layer for x in some} for some in (possible, whole.kernels, chosen.kernels))
+    fast, on_integers = ({x.layer for x in choice.kernels} for choice in (whole, chosen))
     reasons = {}
-    for layer in (layer for layer in layers if layer not in does):
+    for layer in (layer for layer in layers if layer not in on_integers):
         if layer not in whole.stored:
             reason = "it computes coordinates"
         elif layer not in chosen.stored:
             reason = "even int8 weights cause too much error"
-        elif layer in would:
+        elif layer in fast:
             reason = "integers cause too much error; its weights are int8"
-        elif layer in could or layer.is_linear and layer.node not in coordinates.heads:
-            reason = "integers would be no faster; its weights are int8"
-        elif layer.is_linear:
+        elif not (layer.is_linear and form.quantizes_activations):
+            reason = "it has no integer kernel; its weights are int8"
+        elif layer.node.graph is not coordinates.graph:
+            reason = "it is in a loop or a branch; its weights are int8"
+        elif layer.is_conv and layer.node in coordinates.heads:
             reason = "it gives a result of the model; its weights are int8"
         else:
-            reason = "it has no integer kernel; its weights are int8"
+            reason = "integers would be no faster; its weights are int8"
         reasons[place_of(layer.node)] = reason
     return reasons

@@ -29,8 +29,8 @@ _ELEMENT = {
     "Resize": (0.45, 1.7),
     "Sigmoid": (0.5, 0.8),
 }
-#: For each element of a float Mul or Add by a constant, for which the layout changes twice.
-_SHIFTING = 0.8
+#: For each element that is scaled and shifted after a float hard swish.
+_SHIFTING = 0.35
 #: For each product: of a dense layer, of one with few output channels, and of a depthwise one.
 _DENSE, _NARROW, _DEPTHWISE = (0.023, 0.012), (0.023, 0.028), (0.047, 0.06)
 _FEWEST_OUTPUT_CHANNELS = 32
