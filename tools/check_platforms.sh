@@ -48,8 +48,9 @@ windows() {
     $run || return 0
     $compiler -shared -static -s "$out"/objects/*/*.o "$out/python/python311.dll" -o "$out/_core.pyd"
     install x86_64-pc-windows-msvc "$out/_core.pyd" 'numpy<2' # Wine 8 lacks a function of NumPy 2's.
-    WINEPREFIX=$out/wine WINEDEBUG=-all PYTHONPATH=$out/site \
-        wine "$out/python/python.exe" .github/check_wheel.py tests/data </dev/null | cat
+    # Under Wine, Python takes only pipes as its standard streams.
+    true | WINEPREFIX=$out/wine WINEDEBUG=-all PYTHONPATH=$out/site \
+        wine "$out/python/python.exe" .github/check_wheel.py tests/data 2>&1 | cat
 }
 
 arm() {
