@@ -11,8 +11,10 @@ from deformable_attention import call_custom_op
 from onnxbase import assert_same
 from ops import float16_rows, test_float16_legacy
 from ops.half import retype_as_half, run_in_half
-from ops.test_rows import ROWS, TABLE
+from ops.test_rows import ROWS
+from p2o_ext import _core
 
+TABLE = _core.table()
 WITHOUT_FLOATS = """bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
 bitwise_xor complex_arithmetic full_int_array gather_tree one_hot randint randperm sequence_mask
 shard_index tril_indices triu_indices"""
