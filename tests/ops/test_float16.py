@@ -118,5 +118,6 @@ def test_random_op_in_half(op_case, op):
 def test_every_op_has_a_row_in_half():
     covered = {op for row in HALF_ROWS for op in row.ops} | set(test_float16_legacy.FORMS)
     covered |= {alias for alias, op in ALIASES.items() if op in covered}
-    missing = set(TABLE) - covered - set(RANDOM) - set(WITHOUT_FLOATS.split())
+    in_files = {op for op in TABLE if not op.startswith("fused.")}  # Only fusions write these.
+    missing = in_files - covered - set(RANDOM) - set(WITHOUT_FLOATS.split())
     assert not missing, " ".join(sorted(missing))
