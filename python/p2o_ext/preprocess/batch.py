@@ -109,7 +109,9 @@ class Batch:
         shape = self._build.concat([size.value for size in sizes], 0)
         unused = None if emitter.opset >= 13 else emitter.constant(np.zeros(0, np.float32))
         with suppress(Unsupported), emitter.atomically():
-            pixels = emitter.op("Resize", self.pixels.value, unused, unused, shape, mode="linear")
+            # OpenCV 4 does not know that half_pixel is the default.
+            how = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+            pixels = emitter.op("Resize", self.pixels.value, unused, unused, shape, **how)
             return self._holding(pixels)
         return None
 
