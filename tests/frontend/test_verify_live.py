@@ -150,6 +150,14 @@ def test_the_users_own_inputs_serve_where_generated_ones_cannot(export, rng):
         assert_same(open_session(result.path).run(None, {"x": x}), [x])
 
 
+def test_generated_inputs_fit_a_decoder_with_a_cache(file):
+    def step(x, attention_mask, keys):
+        return paddle.concat([keys.sum([2, 3]), x], 1) * attention_mask
+
+    spec = [InputSpec([None, None]), InputSpec([None, None]), InputSpec([None, None, 2, 4])]
+    assert p2o_ext.export(step, input_spec=spec, save_file=file).warnings == ()
+
+
 def doubling(x):
     while x.min() < 100:
         x = x * 2

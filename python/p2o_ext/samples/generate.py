@@ -80,12 +80,29 @@ class InputGenerator:
         guesses = [(size, _LENGTHS[0]) for size in sizes] + [(sizes[0], n) for n in _LENGTHS[1:]]
         for size, length in guesses:
             for batch in (2, 1):
-                shapes = self.shapes(batch, size, length)
-                if shapes not in tried and all(math.prod(x) <= _MOST_ELEMENTS for x in shapes):
-                    tried.add(shapes)
-                    yield Plan(shapes, shapes == self.shapes(2, size, length))
+                plain = self.shapes(batch, size, length)
+                for shapes in (plain, self._masking_cache(plain)):
+                    if shapes not in tried and all(math.prod(x) <= _MOST_ELEMENTS for x in shapes):
+                        tried.add(shapes)
+                        yield Plan(shapes, plain == self.shapes(2, size, length))
         if not tried:
             raise ExportError("The model's inputs are too large to generate. Give samples.")
+
+    def _masking_cache(self, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+        """A decoder's attention mask covers its cache of keys as well as the new tokens."""
+        cached = (
+            size
+            for entry, shape in zip(self.inputs, shapes, strict=True)
+            for declared, size in zip(entry.shape[1:], shape[1:], strict=True)
+            if len(shape) == 4 and not isinstance(declared, int)
+        )
+        past = next(cached, 0)
+        return tuple(
+            (shape[0], shape[1] + past)
+            if name.endswith("mask") and len(shape) == 2 and not isinstance(entry.shape[1], int)
+            else shape
+            for name, entry, shape in zip(self._names, self.inputs, shapes, strict=True)
+        )
 
     def shapes(
         self, batch: int, image: Size = _IMAGE_SIZES[0], length: int = _LENGTHS[0]
