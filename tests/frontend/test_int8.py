@@ -12,6 +12,7 @@ import p2o_ext
 from integer_kernels import assert_no_kernel_can_saturate, constants_of, kernels, without_optimizer
 from onnxbase import Case, assert_same, normal, open_session, uniform
 from ops.rows_quantized import by_saved_scale, linear, there_and_back
+from p2o_ext.runtimes import openvino
 from p2o_ext.verification.compare import Tolerance, compare_by_mean
 from read.legacy_files import File, weight_bytes
 from verifying import rule, warm_workers  # noqa: F401
@@ -105,9 +106,29 @@ def test_onnxruntime_runs_every_layer_on_integers(case):
     assert not {"Conv", "FusedConv", "Gemm", "MatMul", "BatchNormalization"} & set(found)
 
 
-@pytest.mark.parametrize("target", ["tensorrt", "openvino"])
-def test_other_runtimes_get_symmetric_int8_pairs_before_each_layer(case, rng, target):
-    exported = case.export(17, target=target)
+@pytest.mark.parametrize("target", ["openvino", None])
+def test_openvino_does_not_saturate(op_case, rng, target):
+    """Bright inputs under filters that average. The last layer's result is not quantised."""
+
+    def graph(x, w, scales, scale):
+        hidden = F.relu(by_pairs(F.conv2d, x, scale, w, scales, 0))
+        return by_pairs(F.conv2d, hidden, scale, w, scales, 0), by_pairs(
+            F.conv2d, -x, scale, w, scales, 0
+        )
+
+    w = rng.integers(110, 128, (16, 16, 1, 1)).astype("float32")
+    weights = {"w": w, "scales": np.full(16, 1 / 16, "float32"), "scale": np.float32([1])}
+    x = uniform(rng, 0.7, 1, 2, 16, 4, 4) * np.float32([1, -1]).reshape(2, 1, 1, 1)
+    case = op_case(graph, [x], weights=weights, legacy=True)
+
+    done = case.export(17, target=target).result
+
+    run = openvino.load(done.path, ["x0"], [end.name for end in done.outputs])
+    assert_same(run({"x0": x}), case.run_paddle([x]), tolerance=2e-3)
+
+
+def test_tensorrt_gets_symmetric_int8_pairs_before_each_layer(case, rng):
+    exported = case.export(17, target="tensorrt")
     exported.session = without_optimizer(exported.path)
 
     assert_close_on_average(exported, rng)
@@ -267,13 +288,17 @@ class Quantized:
         scale = np.float32([headroom * max(np.abs(x).max(), 0.1)])
         inputs = {"X": name, "Scale": self.weight(scale), "ZeroPoint": self.weight(scale * 0)}
         rounded = np.round(x * (127 / scale)).clip(-128, 127)
-        return self.dequantized(self.op("quantize_linear", inputs, rounded, "Y", quant_axis=-1), scale)
+        return self.dequantized(
+            self.op("quantize_linear", inputs, rounded, "Y", quant_axis=-1), scale
+        )
 
     def layer(self, name, rng, kind, axis, is_bright):
         """Bright filters hold large weights of one sign, which saturate soonest."""
         x = self.values[name]
         width = x.shape[-1 if kind.startswith("matmul") else 1]
-        shape = {"conv": (width, width, 1, 1), "depthwise": (width, 1, 1, 1)}.get(kind, (width,) * 2)
+        shape = {"conv": (width, width, 1, 1), "depthwise": (width, 1, 1, 1)}.get(
+            kind, (width,) * 2
+        )
         integers = np.float32(rng.integers(100 if is_bright else -128, 128, shape))
         if axis is None:
             w = self.weight(integers * uniform(rng, 1e-4, 1e-2, width, *[1] * (len(shape) - 1)))
@@ -308,7 +333,12 @@ BLOCKS = st.fixed_dictionaries(
 
 
 @settings(max_examples=120, phases=[Phase.generate])
-@given(st.lists(BLOCKS, min_size=1, max_size=3), st.sampled_from([10, 11, 12, 13, 19, 21]), st.integers(2, 4), st.integers(0, 99))
+@given(
+    st.lists(BLOCKS, min_size=1, max_size=3),
+    st.sampled_from([10, 11, 12, 13, 19, 21]),
+    st.integers(2, 4),
+    st.integers(0, 99),
+)
 def test_the_optimiser_keeps_any_int8_graph_right(tmp_path_factory, blocks, opset, rank, seed):
     rng = np.random.default_rng(seed)
     x = uniform(rng, -0.3, 1, *[8] * rank)
@@ -348,11 +378,14 @@ def test_the_optimiser_keeps_any_int8_graph_right(tmp_path_factory, blocks, opse
 @pytest.mark.parametrize("dtype", ["int8", "int16", "float32"])
 @pytest.mark.parametrize("by_channel", [False, True])
 def test_weight_only_quantisation_stays_small_and_exact(tmp_path, rng, dtype, by_channel):
-    """The file declares float32 weights. Its float twin has the same attributes, and no integers."""
+    """The file declares float32. Its float twin has the same attributes, and no integers."""
     highest, file, weights = 32767 if dtype == "int16" else 127, File(), {}
     attributes = {"quantize_weight_bits": 16 if dtype == "int16" else 8}
     stored, scales = [], {}
-    for name, shape, against in [("filter", (48, 64, 1, 1), (48, 1, 1, 1)), ("fc", (192, 40), (40,))]:
+    for name, shape, against in [
+        ("filter", (48, 64, 1, 1), (48, 1, 1, 1)),
+        ("fc", (192, 40), (40,)),
+    ]:
         integers = rng.integers(-highest, highest + 1, shape)
         factors = uniform(rng, 0.1, 1, *(against if by_channel else [1])) / np.float32(highest)
         weights[name], scales[name] = np.float32(integers) * factors, factors.ravel().tolist()
@@ -362,7 +395,9 @@ def test_weight_only_quantisation_stays_small_and_exact(tmp_path, rng, dtype, by
         file.top.declare(name, shape)
     operands, first = {"Input": "x", "Filter": "filter"}, {"filter_quant_scale": scales["filter"]}
     file.top.op("conv2d", operands, {"Output": "h"}, **first, **attributes)
-    file.top.op("mul", {"X": "h", "Y": "fc"}, {"Out": "y"}, fc_quant_scale=scales["fc"], **attributes)
+    file.top.op(
+        "mul", {"X": "h", "Y": "fc"}, {"Out": "y"}, fc_quant_scale=scales["fc"], **attributes
+    )
     file.save(tmp_path, "x", "y")
     (tmp_path / "model.pdiparams").write_bytes(b"".join(map(weight_bytes, stored)))
 

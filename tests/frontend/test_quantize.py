@@ -210,7 +210,7 @@ def test_attention_an_embedding_a_shared_weight_and_a_loop(op_case, rng):
     exported = case.export(int8=True, samples=feeds[:12], tolerance=0.02)
 
     large = [x for x in constants_of(exported.model).values() if x.size > 1000]
-    assert [x.dtype for x in large] == ["int8"] * 4
+    assert [x.itemsize for x in large] == [1] * 4
     assert kernels(exported.path)["MatMulIntegerToFloat"] == 3
     assert mean_error(exported, feeds[12:]) < 0.02
 

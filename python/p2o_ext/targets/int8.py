@@ -49,12 +49,14 @@ def rewrites_quantized_graphs(target: Target) -> bool:
     return _family(target) in ("onnxruntime", "onnxruntime_cuda")
 
 
-def wants_unsigned_activations(target: Target) -> bool:
-    """onnxruntime's x86 convolutions take uint8, and fuse only with a QuantizeLinear right behind.
-
-    TensorRT takes int8 alone, and it and OpenVINO fuse a Relu before the QuantizeLinear.
-    """
+def fuses_pairs_for_cpu(target: Target) -> bool:
+    """onnxruntime's CPU kernels, which fuse a layer only with a QuantizeLinear right behind it."""
     return _family(target) == "onnxruntime"
+
+
+def has_x86_kernels(target: Target) -> bool:
+    """They take uint8 activations, and can saturate without VNNI. TensorRT takes int8 alone."""
+    return _family(target) in ("onnxruntime", "openvino")
 
 
 def reads_int16_weights(target: Target) -> bool:

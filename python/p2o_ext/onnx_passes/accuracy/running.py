@@ -14,7 +14,7 @@ from p2o_ext.builder.value import Array
 from p2o_ext.errors import ExportError
 from p2o_ext.onnx_passes.context import PassContext
 from p2o_ext.samples import NamedFeed
-from p2o_ext.targets.int8 import wants_unsigned_activations
+from p2o_ext.targets.int8 import fuses_pairs_for_cpu
 
 Run = Callable[[NamedFeed], list[Array]]
 #: Shape inference must be able to read tensors up to this size.
@@ -39,7 +39,7 @@ def running(
     options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.enable_mem_pattern, options.enable_cpu_mem_arena = False, results is None
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if not wants_unsigned_activations(context.target):
+    if not fuses_pairs_for_cpu(context.target):
         # The graph is in another runtime's form, in which onnxruntime's kernels may saturate.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
     with tempfile.TemporaryDirectory(dir=context.scratch) as folder:

@@ -12,9 +12,10 @@ from p2o_ext.onnx_passes.context import PassContext
 from p2o_ext.onnx_passes.int8.fusions import fit_layer, keep_pairs_apart, widen_at_load
 from p2o_ext.onnx_passes.int8.layers import absorb_affine_ops, dequantize_operands
 from p2o_ext.onnx_passes.int8.pairs import drop_idle_clip, join_pairs, make_unsigned, quantize_early
+from p2o_ext.onnx_passes.int8.saturation import avoid_saturation
 from p2o_ext.onnx_passes.int8.weights import store_as_int16, transpose_stored
 from p2o_ext.targets import Target
-from p2o_ext.targets.int8 import rewrites_quantized_graphs, wants_unsigned_activations
+from p2o_ext.targets.int8 import fuses_pairs_for_cpu, has_x86_kernels, rewrites_quantized_graphs
 
 __all__ = ["arrange_int8", "fit_to_optimizer", "is_quantized"]
 
@@ -30,17 +31,22 @@ def arrange_int8(model: ir.Model, context: PassContext) -> None:
     rewrites = [store_as_int16, transpose_stored, join_pairs, drop_idle_clip, dequantize_operands]
     if context.options.fuse:
         rewrites.append(absorb_affine_ops)
-    if wants_unsigned_activations(context.target):
-        rewrites += [quantize_early, make_unsigned]
+    if fuses_pairs_for_cpu(context.target):
+        rewrites.append(quantize_early)
+    if has_x86_kernels(context.target):
+        rewrites.append(make_unsigned)
     _apply(rewrites, model, context.target)
     fit_to_optimizer(model, context.target)
 
 
 def fit_to_optimizer(model: ir.Model, target: Target) -> None:
     """The last step for every quantised graph, whoever quantised it."""
-    if rewrites_quantized_graphs(target):
-        _apply([fit_layer, widen_at_load, keep_pairs_apart], model, target)
-    elif not target.has("DequantizeLinear"):
+    guards_optimizer = rewrites_quantized_graphs(target)
+    if guards_optimizer:
+        _apply([fit_layer, keep_pairs_apart], model, target)
+    if has_x86_kernels(target):
+        _apply([avoid_saturation], model, target)
+    if guards_optimizer or not target.has("DequantizeLinear"):
         _apply([widen_at_load], model, target)
     RemoveUnusedNodesPass()(model)
     collect_initializers(model)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from p2o_ext.onnx_passes.constants import contents
 from p2o_ext.onnx_passes.editing import (
     PICKING,
     constant,
@@ -16,15 +15,14 @@ from p2o_ext.onnx_passes.editing import (
     take_place,
     varies,
 )
+from p2o_ext.onnx_passes.int8.saturation import may_saturate
 from p2o_ext.onnx_passes.int8.weights import (
-    LARGEST_PAIR_SUM,
     LAYERS,
     StoredWeight,
-    largest_pair_sum,
     output_axis,
 )
 from p2o_ext.targets import Target
-from p2o_ext.targets.int8 import wants_unsigned_activations
+from p2o_ext.targets.int8 import fuses_pairs_for_cpu
 
 #: Ops that the optimiser may drop, or move a pair across.
 _TRANSPARENT = (*PICKING, "Cast", "Clip", "Dropout", "Expand", "Identity", "Relu")
@@ -43,11 +41,9 @@ def fit_layer(node: ir.Node, target: Target) -> None:
     if node.op_type not in LAYERS or not (source := _dequantizer_behind(node.inputs[0])):
         return
     weight, is_requantized = StoredWeight.behind(node.inputs[1]), _reaches_quantizer(node)
-    fuses = (
-        weight and wants_unsigned_activations(target) and _has_kernel(node, weight, is_requantized)
-    )
+    fuses = weight and fuses_pairs_for_cpu(target) and _has_kernel(node, weight, is_requantized)
     if weight and fuses and (_quantize_bias(node, source, weight) or not is_requantized):
-        unsigned = _may_saturate(node, source, weight)
+        unsigned = may_saturate(node, weight)
         node.replace_input_with(1, _in_kernel(weight.dequantized(node, unsigned)))
     elif is_requantized and (weight or not _dequantizer_behind(node.inputs[1])):
         _shield(node)
@@ -121,26 +117,6 @@ def _has_kernel(layer: ir.Node, weight: StoredWeight, is_requantized: bool) -> b
     if layer.op_type in ("Gemm", "MatMul"):
         return len(weight.shape) == 2
     return layer.op_type == "Conv" and is_requantized
-
-
-def _may_saturate(layer: ir.Node, source: ir.Node, weight: StoredWeight) -> bool:
-    """Depthwise kernels widen each product, as do all kernels for uint8 weights."""
-    groups = layer.attributes.get_int("group", 1)
-    if layer.op_type == "Conv" and groups > 1 and weight.shape[:2] == (groups, 1):
-        return False
-    largest = 255
-    clip = maker(source.inputs[0], "Clip")
-    if clip and source.outputs[0] is _unmoved(layer.inputs[0]) and len(source.inputs) == 3:
-        ends = [known(x) for x in (clip.inputs[-1], source.inputs[2])]
-        largest = max(255 if end is None or end.dtype != np.uint8 else int(end) for end in ends)
-    sums = largest_pair_sum(contents(weight.quantized), output_axis(layer), largest)
-    return sums > LARGEST_PAIR_SUM
-
-
-def _unmoved(value: ir.Value | None) -> ir.Value | None:
-    while node := maker(value, *PICKING):
-        value = node.inputs[0]
-    return value
 
 
 def _quantize_bias(layer: ir.Node, source: ir.Node, weight: StoredWeight) -> bool:

@@ -14,8 +14,7 @@ from p2o_ext.targets import Target
 from p2o_ext.targets.int8 import reads_int16_weights
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-#: Without VNNI, x86 kernels add two products of a uint8 and an int8 in an int16, which saturates.
-LARGEST_PAIR_SUM = 2**15 - 1
+_UNSIGNED_ZERO = 128
 
 
 @dataclass(frozen=True)
@@ -57,40 +56,42 @@ class StoredWeight:
         return self.scales.reshape(-1, *[1] * trailing) if self.scales.ndim else self.scales
 
     def dequantized(self, before: ir.Node, unsigned: bool = False) -> ir.Value:
-        stored, scales = self.quantized, self.scales.squeeze()
-        if unsigned:
-            stored = rewritten(stored, ir.DataType.UINT8, lambda x: x.astype(np.int16) + 128)
+        stored, scales = self._stored(unsigned), self.scales.squeeze()
         assert stored.dtype
-        zeros = np.full(scales.shape, 128 * unsigned)
+        zeros = np.full(scales.shape, _UNSIGNED_ZERO * unsigned)
         parameters = [
             constant(before, "scales", scales),
             constant(before, "zero_points", zeros, stored.dtype.numpy()),
         ]
         attributes = [ir.AttrInt64("axis", self.axis)] if scales.ndim else []
-        return insert(before, "DequantizeLinear", [stored, *parameters], stored, attributes=attributes)
+        return insert(
+            before, "DequantizeLinear", [stored, *parameters], stored, attributes=attributes
+        )
 
-    def widened(self, before: ir.Node) -> ir.Value:
+    def widened(self, before: ir.Node, unsigned: bool = False) -> ir.Value:
         """Runtimes fold a Cast and a Mul as they load, and run a DequantizeLinear every time."""
-        stored, to_float = self.quantized, [ir.AttrInt64("to", ir.DataType.FLOAT)]
+        stored, to_float = self._stored(unsigned), [ir.AttrInt64("to", ir.DataType.FLOAT)]
         wide = insert(before, "Cast", [stored], stored, attributes=to_float)
+        if unsigned:
+            wide = insert(
+                before, "Sub", [wide, constant(before, "zero_point", _UNSIGNED_ZERO)], stored
+            )
         if (self.scales == 1).all():
             return wide
         factor = constant(before, "scales", self.broadcast_scales())
         return insert(before, "Mul", [wide, factor], stored)
 
+    def _stored(self, unsigned: bool) -> ir.Value:
+        if not unsigned:
+            return self.quantized
+        return rewritten(
+            self.quantized, ir.DataType.UINT8, lambda x: x.astype(np.int16) + _UNSIGNED_ZERO
+        )
+
 
 def output_axis(layer: ir.Node) -> int:
     """Of the layer's weight, which is a filter or a matrix."""
     return int(layer.op_type != "Conv" and not layer.attributes.get_int("transB", 0))
-
-
-def largest_pair_sum(quantized: Array, axis: int, largest_activation: int) -> int:
-    """A bound on two products of one output channel, whichever two a kernel adds."""
-    rows = np.moveaxis(quantized, axis, 0).reshape(quantized.shape[axis], -1)
-    ordered = np.sort(rows, axis=1, kind="stable")
-    lowest, highest = (x.astype(np.int64) for x in (ordered[:, :2], ordered[:, -2:]))
-    sums = np.maximum(highest.clip(min=0).sum(axis=1), -lowest.clip(max=0).sum(axis=1))
-    return int(sums.max(initial=0)) * largest_activation
 
 
 def transpose_stored(node: ir.Node, target: Target) -> None:
