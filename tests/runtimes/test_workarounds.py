@@ -110,7 +110,12 @@ def test_an_empty_tensor_gives_no_stale_result(check):
     def largest(g, x):
         return g.build.maximum(g.build.reduce("ReduceMax", x, [0], False), 0)
 
+    def mean_of_all(g, x):
+        count = g.build.cast(g.build.squeeze(g.build.size(x, 0), [0]), x.dtype)
+        return g.build.div(g.build.reduce("ReduceMean", x, [0, 1], False), count)
+
     check("mnn", largest, [np.ones((3, 2), "f4")], [np.ones((0, 2), "f4")], dynamic=True)
+    check("mnn", mean_of_all, [np.ones((4, 2), "f4")], [np.ones((0, 2), "f4")], dynamic=True)
     check("openvino", node("Unique"), [np.int64([3, 1, 3])], [np.int64([])], dynamic=True)
 
 

@@ -63,6 +63,7 @@ QUIRKS = {
     "bool_constants": "It reads no constant of bools.",
     "shared_constants": "Some ops change or rename a constant, which no other may then read.",
     "stale_if_empty": "For an empty tensor, the op gives what its last run left behind.",
+    "empty_total": "It crashes after a reduction over all the axes of an empty matrix.",
     "empty_reduction": "A reduction over an empty axis fails, or is empty itself.",
     "inexact_winograd": "By default, it convolves square filters to only three digits.",
     "rounded_integers": "The op takes int32 through float32, and so rounds past 2^24.",

@@ -41,6 +41,8 @@ for _quirk, _op_types, _workaround in (
     ("empty_reduction", reductions.OP_TYPES, reductions.with_neutral_element),
     ("empty_reduction", "ReduceMean", reductions.mean_by_sum),
     ("stale_if_empty", "ReduceMax ReduceMin", reductions.with_neutral_element),
+    ("empty_total", "ReduceProd ReduceSum", reductions.total_with_neutral_element),
+    ("empty_total", "ReduceMean", reductions.total_mean_by_sum),
     ("stale_if_empty", "Unique", reductions.no_longer_than_input),
     ("rounded_integers", integers.OP_TYPES, integers.exactly),
     ("rounded_remainder", "Mod", arithmetic.exact_remainder),

@@ -41,6 +41,10 @@ def _maybe_empty(node: NodeSpec) -> list[int]:
     return [axis for axis in reduced_axes(node) if not (isinstance(dims[axis], int) and dims[axis])]
 
 
+def _is_total(node: NodeSpec) -> bool:
+    return len(reduced_axes(node)) == node[0].rank > 1
+
+
 def _neutral(node: NodeSpec, is_narrow: bool) -> float:
     number, dtype = _NEUTRAL[node.op_type], node[0].dtype
     if dtype.is_floating_point() or math.isfinite(number):
@@ -61,6 +65,14 @@ def with_neutral_element(g: Emitter, node: NodeSpec) -> list[Value] | None:
     after = [int(axis in axes) for axis in range(x.rank)]
     neutral = _neutral(node, g.has_quirk("narrow_numbers"))
     return g.emit(node.with_input(0, g.build.pad(x, [0] * x.rank, after, neutral)))
+
+
+def total_with_neutral_element(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    return with_neutral_element(g, node) if _is_total(node) else None
+
+
+def total_mean_by_sum(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    return mean_by_sum(g, node) if _is_total(node) else None
 
 
 def no_longer_than_input(g: Emitter, node: NodeSpec) -> list[Value] | None:
