@@ -93,8 +93,13 @@ P2O_FORMULA(Logit, Unary, OfX({"logit"}).InFloat32()) {
 
 P2O_FORMULA(Classify, Unary, OfX({"isnan", "isinf", "isfinite"})) {
   const Value x = Widened(Real());
-  if (op_name() == "isfinite") return Less(Abs(x), kInfinity);
   if (op_name() == "isnan") return Not(Or(Greater(x, 0), Less(x, 1)));
+  if (g.HasQuirk("half_precision")) {  // No constant there lies between the floats and infinity.
+    const Value size = Abs(x), half = size * 0.5;
+    return op_name() == "isinf" ? And(Equal(half, size), Greater(size, 1))
+                                : Or(Less(half, size), Less(size, 1));
+  }
+  if (op_name() == "isfinite") return Less(Abs(x), kInfinity);
   return Greater(
       Abs(x), IsDouble(x) ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max());
 }

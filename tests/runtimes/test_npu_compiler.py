@@ -52,23 +52,23 @@ def test_equal_slices_are_one_node(rng):
     assert [op for op, _ in fitted(emit, rng.random((2, 3), "f4"))] == ["Slice", "Add"]
 
 
-@pytest.mark.parametrize("coordinates", ["align_corners", "half_pixel"])
-def test_cubic_resizing_is_two_products(rng, coordinates):
-    def emit(g, x):
-        settings = {"mode": "cubic", "coordinate_transformation_mode": coordinates}
-        return g.op("Resize", x, None, None, g.constant(np.array([1, 2, 11, 4])), **settings)
+def test_no_sum_has_a_term_twice(rng):
+    def emit(g, x, y):
+        return g.build.add(g.build.add(x, y), y)
 
-    nodes = fitted(emit, rng.random((1, 2, 5, 7), "f4"), tolerance=1e-5)
-    assert [op for op, _ in nodes] == ["MatMul", "MatMul"]
+    nodes = fitted(emit, rng.random(3, "f4"), rng.random(3, "f4"), tolerance=1e-6)
+    assert [op for op, _ in nodes] == ["Mul", "Add"]
 
 
-def test_an_infinite_constant_ends_at_the_largest_float():
-    feed = [np.array([True, False]), np.ones(2, "f4")]
-    model = emitted(lambda g, keep, x: g.build.where(keep, x, -np.inf), feed, "rknn")
+@pytest.mark.parametrize("fill", [-np.inf, np.inf])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_infinity_is_computed_and_not_chosen(fill, order):
+    def emit(g, keep, x):
+        return g.op("Where", keep, *[x, g.constant(np.array(fill, "f4"))][::order])
 
-    assert run(model, feed).tolist() == [1, np.finfo("f4").min]
+    assert ("Log", [2]) in fitted(emit, np.array([True, False]), np.ones(2, "f4"))
 
 
-def test_float64_angles_are_refused():
-    with pytest.raises(Unsupported, match="float64 angles"):
-        emitted(lambda g, x: g.op("Sin", x), [np.ones(2)], "rknn")
+def test_float64_geometry_is_refused():
+    with pytest.raises(Unsupported, match="float64 geometry"):
+        emitted(lambda g, x: g.op("Relu", x), [np.ones(2)], "rknn")

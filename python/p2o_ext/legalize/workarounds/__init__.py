@@ -24,7 +24,6 @@ Workaround = Callable[[Emitter, NodeSpec], Sequence[Value] | None]
 _INDEXING = "Gather GatherElements GatherND ScatterElements ScatterND"
 _ORDERING = "Greater GreaterOrEqual Less LessOrEqual"
 _BROADCASTING = f"Add Div Equal Max Min Mod Mul Pow Sub Where {_ORDERING}"
-_FILLING = f"Clip Concat Expand Pad {_BROADCASTING}"
 #: An op type -> each quirk that can touch it, with its workaround.
 WORKAROUNDS: dict[str, list[tuple[str, Workaround]]] = {}
 for _quirk, _op_types, _workaround in (
@@ -54,15 +53,15 @@ for _quirk, _op_types, _workaround in (
     ("inexact_winograd", "Conv", layers.with_oblong_filter),
     ("merged_batch_norms", "Div", npu_compiler.batch_norm_unfused),
     ("trial_run_on_zeros", "Div Mod", npu_compiler.by_nonzero_divisor),
-    ("small_infinity", _FILLING, npu_compiler.with_finite_constants),
-    ("rotated_boxes", "Sin", npu_compiler.refuse_float64),
+    ("small_infinity", "Where", npu_compiler.infinity_by_log),
+    ("rotated_boxes", "Relu", npu_compiler.refuse_float64),
+    ("repeated_terms", "Add", npu_compiler.without_repeated_term),
     ("equal_choices", "Where", npu_compiler.without_choice),
     ("single_element", "Mod Where", npu_compiler.of_two_elements),
     ("single_element", "Reshape", npu_compiler.copy_of_scalar),
     ("five_axes", _BROADCASTING, npu_compiler.in_four_axes),
     ("five_axes", "ReduceSum", npu_compiler.sum_in_four_axes),
     ("equal_slices", "Slice", npu_compiler.plain_bounds),
-    ("parallel_gathers", "Resize", npu_compiler.cubic_by_products),
     ("omitted_pad_mode", "Pad", layers.pad_with_mode),
     ("column_vectors", "Gather", indexing.gather_from_column),
     ("single_row", "Gather", indexing.gather_from_volume),

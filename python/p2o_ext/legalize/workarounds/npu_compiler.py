@@ -12,7 +12,7 @@ from p2o_ext._core import Unsupported
 from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.node_spec import NodeSpec
 from p2o_ext.builder.sizes import fixed
-from p2o_ext.builder.value import Array, Value
+from p2o_ext.builder.value import Value
 from p2o_ext.legalize.operands import reduced_axes
 from p2o_ext.legalize.workarounds.arithmetic import norm_unfused
 
@@ -53,23 +53,31 @@ def in_four_axes(g: Emitter, node: NodeSpec) -> list[Value] | None:
     return [b.reshape(result, shape)]
 
 
-def with_finite_constants(g: Emitter, node: NodeSpec) -> list[Value] | None:
-    """The largest float32 becomes the end of the device's range."""
-
-    def finite(x: Value | None) -> Value | None:
-        if x is None or x.const_array is None or x.dtype != DataType.FLOAT:
-            return x
-        largest, array = np.finfo(np.float32).max, x.const_array
-        return g.constant(np.asarray(array.clip(-largest, largest))) if np.isinf(array).any() else x
-
-    inputs = list(map(finite, node.inputs))
-    return None if inputs == list(node.inputs) else g.emit(replace(node, inputs=inputs))
+def infinity_by_log(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    """The logarithm of a mask is 0 or -inf."""
+    b = g.build
+    for side in (1, 2):
+        fill = node[side].const_array
+        if node[0].varies and fill is not None and fill.ndim == 0 and np.isinf(fill):
+            keeps = b.cast(node[0] if side == 2 else g.op("Not", node[0]), node[side].dtype)
+            [rest] = g.emit(node.with_input(side, g.constant(np.zeros_like(fill))))
+            return [(b.add if fill < 0 else b.sub)(rest, g.op("Log", keeps))]
+    return None
 
 
 def refuse_float64(g: Emitter, node: NodeSpec) -> None:
     if node[0].dtype == DataType.DOUBLE:
         name = g.target.profile.name
-        raise Unsupported(f"it needs float64 angles, on which the compiler of {name} does not end")
+        raise Unsupported(f"it needs float64 geometry, on which the compiler of {name} hangs")
+
+
+def without_repeated_term(g: Emitter, node: NodeSpec) -> list[Value] | None:
+    """(a + x) + x becomes a + 2x."""
+    earlier, term = node[0].producer(), node[1]
+    if not (earlier and earlier.op_type == "Add" and term.varies and term in earlier.inputs):
+        return None
+    other = earlier.inputs[earlier.inputs[0] is term]
+    return [g.build.add(other, g.build.mul(term, 2))] if isinstance(other, Value) else None
 
 
 def without_choice(g: Emitter, node: NodeSpec) -> list[Value] | None:
@@ -111,31 +119,3 @@ def sum_in_four_axes(g: Emitter, node: NodeSpec) -> list[Value] | None:
     b, [axis] = g.build, axes
     folded = [1, math.prod(sizes[:axis]), sizes[axis], math.prod(sizes[axis + 1 :])]
     return [b.reshape(b.reduce(node.op_type, b.reshape(node[0], folded), [2], True), shape)]
-
-
-def cubic_by_products(g: Emitter, node: NodeSpec) -> list[Value] | None:
-    """A product with a matrix of weights for each of an image's sides."""
-    x, settings = node[0], node.attributes
-    before, after = fixed(x.dims), fixed(node.outputs[0].dims)
-    coordinates = settings.get("coordinate_transformation_mode", "half_pixel")
-    is_plain = settings.keys() <= {"mode", "coordinate_transformation_mode"}
-    if settings.get("mode") != "cubic" or not (is_plain and before and after and x.rank == 4):
-        return None
-    if coordinates not in ("align_corners", "half_pixel") or before[:2] != after[:2]:
-        return None
-    scales = (given.elements() if (given := node.optional(2)) else None) or np.divide(after, before)
-
-    def weights(axis: int) -> Array:
-        size, places = before[axis], np.arange(after[axis])
-        at = (places + 0.5) / scales[axis] - 0.5
-        if coordinates == "align_corners":
-            at = places * (size - 1) / max(len(places) - 1, 1)
-        taps = np.floor(at).astype(int) + np.arange(-1, 3)[:, None]
-        d = abs(at - taps)  # Keys' cubic convolution, with a = -0.75.
-        shares = np.where(d < 1, (d * 1.25 - 2.25) * d * d + 1, ((3.75 - d * 0.75) * d - 6) * d + 3)
-        matrix = np.zeros((size, len(places)), x.dtype.numpy())
-        np.add.at(matrix, (taps.clip(0, size - 1), places), shares)
-        return matrix
-
-    wide = g.op("MatMul", x, g.constant(weights(3)))
-    return [g.op("MatMul", g.constant(weights(2).T), wide)]
