@@ -21,6 +21,14 @@ class Tuning:
     finely_tiled_channels: int
     #: Each product with a filter keeps a packed copy of it. This bounds a layer's, in elements.
     repacked_elements: int
+    #: A larger filter is multiplied with several tiles at once. In a Loop, where it is packed only
+    #: once, that happens after the last tile.
+    cached_filter_elements: int
+    looped_filter_elements: int
+    #: A tile in a Loop has at least this many positions, so that reading the filter pays off.
+    fewest_tile_rows: int
+    #: In a Loop, each GridSample gives about this many elements.
+    grid_tile_elements: int
     #: The bounds for grid_sample, and for boxes and queries.
     most_grid_tiles: int
     most_box_tiles: int
@@ -50,6 +58,10 @@ CPU = Tuning(
     convolution_tiles=32,
     finely_tiled_channels=128,
     repacked_elements=5 << 19,
+    cached_filter_elements=1 << 18,
+    looped_filter_elements=1 << 20,
+    fewest_tile_rows=48,
+    grid_tile_elements=1 << 19,
     most_grid_tiles=16,
     most_box_tiles=128,
     shortest_long_row=48,
