@@ -18,6 +18,12 @@ repos:
         language: system
         files: ^python/
         pass_filenames: false
+      - id: lint-imports
+        name: import layers
+        entry: lint-imports
+        language: system
+        files: ^python/
+        pass_filenames: false
       - id: clang-format
         name: clang-format
         entry: clang-format -i
