@@ -23,7 +23,7 @@ TUNED_PASSES = (
 
 
 def tune_for_cpu(rewriter: ProgramRewriter) -> None:
-    """Not for float16, which runs on other kernels, nor where scales were measured on the layers."""
+    """Not for float16, which has other kernels, nor for layers whose scales were measured."""
     if rewriter.target.tuning.tuned_passes and not (rewriter.options.fp16 or rewriter.is_quantized):
         for tuned_pass in TUNED_PASSES:
             tuned_pass(rewriter)
