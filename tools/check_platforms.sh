@@ -41,16 +41,24 @@ install() {
     cp "$2" "$out/site/p2o_ext"
 }
 
+# Under Wine, Python takes only pipes as its standard streams.
+in_wine() {
+    true | LANG=C.UTF-8 WINEPREFIX=$out/wine WINEDEBUG=-all PYTHONPATH=$out/site \
+        wine "$out/python/python.exe" "$@" 2>&1 | cat
+}
+
 windows() {
     local compiler=x86_64-w64-mingw32-g++-posix
     if $run; then get_python win-64; else get_python win-64 --no-deps; fi
     compile $compiler "$out/python/include" -Wa,-mbig-obj
     $run || return 0
     $compiler -shared -static -s "$out"/objects/*/*.o "$out/python/python311.dll" -o "$out/_core.pyd"
-    install x86_64-pc-windows-msvc "$out/_core.pyd" 'numpy<2' # Wine 8 lacks a function of NumPy 2's.
-    # Under Wine, Python takes only pipes as its standard streams.
-    true | WINEPREFIX=$out/wine WINEDEBUG=-all PYTHONPATH=$out/site \
-        wine "$out/python/python.exe" .github/check_wheel.py tests/data 2>&1 | cat
+    # Wine 8 lacks functions that the newest NumPy and safetensors call.
+    echo 'safetensors==0.4.3' >"$out/overrides.txt"
+    install x86_64-pc-windows-msvc "$out/_core.pyd" 'numpy<2' paddlepaddle setuptools \
+        --overrides "$out/overrides.txt"
+    in_wine .github/check_wheel.py tests/data
+    in_wine -m p2o_ext export tests/data/paddle_3.3 --opset 11 -o "$out/模型.onnx" --verify
 }
 
 arm() {
