@@ -34,7 +34,7 @@ from .toolkit_code import missing_packages, package_folder
 #: A line to print, and whether its bar is met.
 Findings = Iterator[tuple[str, bool]]
 
-LINES = 300
+LINES = 200
 _PEAK_OF_VERIFY = """
 import resource, sys, p2o_ext
 assert p2o_ext.verify(*sys.argv[1:]).ok
@@ -63,7 +63,7 @@ def check_text(folder: Path) -> Findings:
     keys = package_folder("paddleocr") / "ppocr/utils/ppocr_keys_v1.txt"
     characters = keys.read_text("utf-8").splitlines()
     configuration = recogniser("PP-OCRv4_mobile_rec", [3, 48, 320], characters)
-    in_paddle = load_paddle(trained("rec"), optimized=False)
+    in_paddle = load_paddle(trained("rec"))
     predictor = paddlex_predictor(
         "text_recognition", configuration.document, lambda x: in_paddle({"x": x[0]})
     )
