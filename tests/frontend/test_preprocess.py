@@ -57,6 +57,14 @@ def test_the_network_gets_what_the_toolkit_gives_it(export, tmp_path, name, opse
     assert tensors.grey_levels_off(configuration, [run], sizes)[0] <= configuration.allowed
 
 
+def test_a_line_of_text_is_rounded_as_opencv_rounds_it(export):
+    run = export([{"RecResizeImg": {"image_shape": [3, 48, 32]}}])
+    for height, width in [(23, 157), (96, 200), (71, 903)]:
+        [picture] = noise(1, height, width)
+        got = run(picture[None])["image"][0].transpose(1, 2, 0) * 127.5 + 127.5
+        assert np.mean(np.rint(got) != cv2.resize(picture, got.shape[1::-1])) < 1e-3
+
+
 @needs_toolkits
 def test_so_it_does_in_openvino(export, tmp_path):
     name = "PP-OCRv4_mobile_rec"

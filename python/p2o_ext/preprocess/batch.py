@@ -14,7 +14,7 @@ from p2o_ext.builder.emitter import Emitter
 from p2o_ext.builder.value import Value
 from p2o_ext.errors import OptionError
 from p2o_ext.preprocess.expr import Expr
-from p2o_ext.preprocess.filters import Axis, Taps, overshoots, resize_taps
+from p2o_ext.preprocess.filters import Axis, Taps, fixed_point_taps, overshoots, resize_taps
 
 _HEIGHT, _WIDTH = 2, 3
 
@@ -26,7 +26,7 @@ class Batch:
     #: A detector's inputs, as [2]: the size after resizing, and that over the original one.
     im_shape: Expr
     scale_factor: Expr
-    #: Whether the toolkit still holds uint8. We clip as it does, but leave out its rounding.
+    #: Whether the toolkit still holds uint8. We clip as it does, but mostly do not round.
     is_uint8: bool = True
 
     @classmethod
@@ -98,6 +98,22 @@ class Batch:
         factor = self.scale_factor * (rows.new / rows.old).beside(columns.new / columns.old)
         return replace(batch, im_shape=height.beside(width), scale_factor=factor)
 
+    def resize_in_fixed_point(self, height: Expr, width: Expr) -> Batch:
+        """OpenCV's linear filter with its rounding too, which is several times as slow."""
+        if not self.is_uint8:
+            return self.resize((height, width))
+        left, right = (self.resample(_WIDTH, x).pixels for x in fixed_point_taps(self.width, width))
+        lines = (left + right).shifted(4)
+        high = lines.shifted(8)  # In two parts, so that each product is exact in float32.
+        parts = [replace(self, stored=part) for part in (high, lines - high * 256)]
+        total = lines.like(2)
+        for taps in fixed_point_taps(self.height, height):
+            of_high, of_low = (part.resample(_HEIGHT, taps).pixels for part in parts)
+            total += (of_high + of_low.shifted(8)).shifted(8)
+        pixels = total.shifted(2)
+        factor = self.scale_factor * (height.beside(width) / self.size)
+        return Batch(pixels, height.beside(width), factor)
+
     def _by_resize_op(self, rows: Axis, columns: Axis) -> Batch | None:
         """Twice as fast as taps, where the target has it."""
         emitter = self.stored.emitter
@@ -123,9 +139,13 @@ class Batch:
         # Pillow clips after each pass, so their order shows. This is the order of Pillow 13.
         rows_first = rows.old - rows.new > (2 * (columns.old - columns.new)).at_least(0)
         between = rows_first.choose(rows.new, rows.old)
-        batch = self._resized(_HEIGHT, Axis.of(rows.old, between), columns, interpolation)._clipped()
+        batch = self._resized(
+            _HEIGHT, Axis.of(rows.old, between), columns, interpolation
+        )._clipped()
         batch = batch._resized(_WIDTH, columns, rows, interpolation)._clipped()
-        return batch._resized(_HEIGHT, Axis.of(between, rows.new), columns, interpolation)._clipped()
+        return batch._resized(
+            _HEIGHT, Axis.of(between, rows.new), columns, interpolation
+        )._clipped()
 
     def _resized(self, number: int, axis: Axis, other: Axis, interpolation: str) -> Batch:
         if axis.stays:
@@ -165,7 +185,10 @@ class Batch:
         return self._holding(pixels).checked(height, width)
 
     def pad(
-        self, size: Expr | tuple[Expr | int, Expr | int], fill: Sequence[float], centred: bool = False
+        self,
+        size: Expr | tuple[Expr | int, Expr | int],
+        fill: Sequence[float],
+        centred: bool = False,
     ) -> Batch:
         """Up to `size`. A larger picture stays as it is."""
         before: list[Value | int] = [0, 0]

@@ -97,6 +97,10 @@ class Expr:
     def apply(self, op_type: str) -> Expr:
         return self.of(self.emitter.op(op_type, self.value))
 
+    def shifted(self, bits: int) -> Expr:
+        """To the right, for whole numbers in float32."""
+        return (self * 2.0**-bits).apply("Floor")
+
     def arange(self) -> Expr:
         return self.of(self.emitter.build.iota(self.value, ir.DataType.INT64))
 

@@ -96,6 +96,15 @@ def resize_taps(axis: Axis, other: Axis, interpolation: str) -> Taps:
     return _normalized(taps) if interpolation == "opencv_lanczos" else taps
 
 
+def fixed_point_taps(old: Expr, new: Expr) -> tuple[Taps, Taps]:
+    """The two pixels of OpenCV's linear filter for uint8, with whole weights that make 2048."""
+    centre = (2 * new.arange().column() + 1) * old + new
+    position = (centre // (2 * new) - 1).as_float() + centre % (2 * new) / (2 * new)
+    first = position.apply("Floor")
+    weight = first.of(first.emitter.build.round(((position - first) * 2048).value))
+    return Taps(first.as_int(), 2048 - weight), Taps(first.as_int() + 1, weight)
+
+
 def without_outside(taps: Taps, size: Expr) -> Taps:
     inside = (taps.positions > -1).as_float() * (taps.positions < size).as_float()
     return Taps(taps.positions, taps.weights * inside)

@@ -194,7 +194,8 @@ class ResizeLine(Step):
         padded = height.like(self.most_width)
         if self.least_width < self.most_width:
             padded = ratio.times(height, "down").at_least(self.least_width).at_most(padded)
-        batch = batch.resize((height, ratio.times(height, "up").at_most(padded)))
+        # Half a grey level changes what a recogniser reads in about one line of fifty.
+        batch = batch.resize_in_fixed_point(height, ratio.times(height, "up").at_most(padded))
         batch = batch.pad((height, padded), [127.5] * 3)
         return batch.checked(self.height, padded.known) if padded.known else batch
 
