@@ -104,8 +104,11 @@ def _between(node: ir.Node, shapes: Shapes) -> Kernel | None:
 
 
 def _hard_swish(node: ir.Node) -> list[ir.Node]:
-    """Its nodes, if nothing else reads its operand. Below opset 14 there are two."""
+    """Its nodes, if it alone decides the range of its operand. Below opset 14 there are two."""
     nodes, x, given = [node], node.inputs[0], node.attributes
+    source = maker(x, "Add", "Conv", "ConvTranspose")
+    if not source or (source.op_type == "Add" and not all(map(varies, source.inputs))):
+        return []
     if node.op_type == "HardSigmoid" and (product := only_reader(node.outputs[0])):
         is_gate = math.isclose(given.get_float("alpha", 0.2), 1 / 6, rel_tol=1e-5)
         if not is_gate or given.get_float("beta", 0.5) != 0.5:

@@ -86,7 +86,7 @@ class _Writer:
         result = insert(last, first.op_type, first.inputs, last.outputs[0], attributes=attributes)
         producer = result.producer()
         assert producer
-        producer.name, first.name = first.name, None
+        producer.name = first.name
         return self._finish(kernel, last, _quantize(last, result, quantization), quantization)
 
     def _write_hard_swish(self, kernel: Kernel, last: ir.Node) -> None:
