@@ -254,7 +254,7 @@ def test_what_cannot_be_measured_or_met_is_refused(case, samples, option, change
     [
         ({"samples": None}, "int8 needs samples"),
         ({"fp16": True}, "cannot be combined"),
-        ({"int8": False, "verify": True, "tolerance": 0.1}, "only to int8 and fp16"),
+        ({"int8": False, "verify": True, "tolerance": 0.1}, "measure int8 or fp16 on samples"),
         ({"target": "opencv"}, "cannot run an int8"),
         ({"opset": 12}, "[Oo]pset 13"),
     ],
@@ -305,6 +305,14 @@ def test_the_measure_takes_boxes_in_any_order(seed, count, form):
     assert error(rows[:0]) >= 0.3
     assert shows_nothing(outputs(rows[:0]))
     assert not shows_nothing(outputs(rows))
+
+
+def test_the_measure_forgives_a_swap_at_the_end_of_a_long_list(rng):
+    rows = detections(rng, 31)
+    rows[-2:, 1] = 0.3
+
+    assert default_metric([rows[:-1]], [np.delete(rows, -2, 0)]) < 1e-6
+    assert default_metric([rows], [np.delete(rows, rows[:, 1].argmax(), 0)]) > DEFAULT_TOLERANCE
 
 
 def test_the_measure_sees_a_small_object_and_knows_a_blank(rng):

@@ -12,6 +12,7 @@ from p2o_ext.builder.value import Array
 #: A row is a label, a score, and the corners of a box or of a quadrilateral.
 _TABLE_WIDTHS = (6, 10)
 _LEAST_OVERLAP = 0.5
+_LONG_LIST = 20
 #: With more rows than this, they are a detector's candidates, which have a fixed order.
 _MOST_DETECTIONS = 3000
 
@@ -127,12 +128,19 @@ def detection_error(expected: Detections, got: Detections) -> float:
         losses = (1 - overlaps[i]) ** 2 + ((theirs[i] - ours) / score.clip(min=1e-12)) ** 2
         losses = np.where(free & (overlaps[i] >= _LEAST_OVERLAP), losses, np.inf)
         if not np.isfinite(loss := losses[j := losses.argmin()]):
-            lost += theirs[i] ** 2
+            lost += _above_cut(theirs[i], ours)
             continue
         loss = min(loss + sum(_mask_loss(a[i], b[j]) for a, b in masks), 1)
         free[j], lost, kept = False, lost + loss * score[j] ** 2, kept + (1 - loss) * score[j] ** 2
-    lost += (ours[free] ** 2).sum()
-    return float(lost / (lost + kept)) if lost else 0.0
+    lost += _above_cut(ours[free], theirs)
+    return float(lost / (lost + kept)) if kept else float(theirs.any() or ours.any())
+
+
+def _above_cut(missing: Array, found: Array) -> float:
+    """A long list ends at a count or a threshold, and what lies at its end may fall either way."""
+    real = found[found > 0]
+    cut = real.min() if len(real) >= _LONG_LIST else 0
+    return float((np.maximum(missing - cut, 0) ** 2).sum())
 
 
 def _mask_loss(a: Array, b: Array) -> float:
