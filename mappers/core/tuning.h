@@ -11,6 +11,10 @@
   DO(int64_t, convolution_tiles)      \
   DO(int64_t, finely_tiled_channels)  \
   DO(int64_t, repacked_elements)      \
+  DO(int64_t, cached_filter_elements) \
+  DO(int64_t, looped_filter_elements) \
+  DO(int64_t, fewest_tile_rows)       \
+  DO(int64_t, grid_tile_elements)     \
   DO(int64_t, most_grid_tiles)        \
   DO(int64_t, most_box_tiles)         \
   DO(int64_t, shortest_long_row)      \

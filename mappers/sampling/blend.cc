@@ -61,6 +61,54 @@ Tiles::Tiles(Graph& g, const Dim& positions, const Dim& elements, int64_t most, 
   last_ = positions - each_ * (count_ - 1);
 }
 
+Tiles Tiles::InLoop(const Dim& positions, int64_t each) {
+  Tiles tiles;
+  tiles.positions_ = positions;
+  tiles.each_ = each;
+  return tiles;
+}
+
+// Known sizes get no Loop, because the runtimes that need fixed sizes mostly lack it.
+bool Tiles::SuitLoop(Graph& g, const Dim& positions) {
+  return !positions.known() && g.opset() >= 11 && g.HasFast("Loop") &&
+         !g.HasQuirk("varying_loop_shapes") && !g.HasQuirk("data_dependent_shapes");
+}
+
+Values Tiles::Map(const std::vector<Whole>& wholes, int64_t axis,
+                  const std::function<Value(const Values& tiles)>& f) const {
+  if (count_ > 0) {
+    std::vector<Values> tiles(count_);
+    for (const Whole& whole : wholes) {
+      const Values parts = Cut(whole.tensor, whole.axis);
+      for (int64_t i = 0; i < count_; ++i) tiles[i].push_back(parts[i]);
+    }
+    Values results;
+    for (const Values& tile : tiles) results.push_back(f(tile));
+    return results;
+  }
+  Graph& g = *positions_.graph();
+  const auto one_tile = [&](const Value& number, const Values&) -> Values {
+    const Dim begin = Dim(number) * each_;
+    Values tile;
+    for (const auto& [tensor, own_axis] : wholes) {
+      tile.push_back(Slice(tensor, own_axis, begin, begin + each_));
+    }
+    // The last tile is shorter, and a Loop stacks results of one shape.
+    const Value result = f(tile);
+    axis = result.Axis(axis);
+    Dims missing(result.rank(), 0);
+    missing[axis] = each_ - result.dim(axis);
+    return {g.Scalar(DType::kBool, 1), Pad(result, Dims(result.rank(), 0), missing)};
+  };
+  const Dim trips = CeilDiv(positions_, each_);
+  const Value stacked = g.Loop(trips.Scalar(g), {}, {}, one_tile).at(0);
+  Dims dims;
+  for (int64_t i = 1; i < stacked.rank(); ++i) {
+    dims.push_back(i - 1 == axis ? trips * each_ : stacked.dim(i));
+  }
+  return {Slice(Reshape(MoveAxis(stacked, 0, axis), dims), axis, 0, positions_)};
+}
+
 Values Tiles::Cut(const Value& x, int64_t axis) const {
   if (each_.known() || x.graph().opset() >= 13) {
     return Split(x, axis, Join({Dims(count_ - 1, each_), {last_}}));
@@ -94,13 +142,10 @@ Value BlendAtOnce(const Value& table, const Taps& taps) {
 }
 
 Values BlendRows(const Value& table, const Tap& taps, const Tiles& tiles, const Finish& finish) {
-  const Values rows = tiles.Cut(taps.row, 0), weights = tiles.Cut(Unsqueeze(taps.weight, {2}), 0);
-  Values finished;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Value samples = MatMul(weights[i], Gather(table, rows[i]));
-    finished.push_back(finish ? finish(samples) : samples);
-  }
-  return finished;
+  return tiles.Map({{taps.row, 0}, {Unsqueeze(taps.weight, {2}), 0}}, 0, [&](const Values& tile) {
+    const Value samples = MatMul(tile[1], Gather(table, tile[0]));
+    return finish ? finish(samples) : samples;
+  });
 }
 
 Values BlendPlanes(const Value& table, bool patches, const Taps& taps, const Tiles& tiles,
@@ -108,17 +153,15 @@ Values BlendPlanes(const Value& table, bool patches, const Taps& taps, const Til
   const Tap all = ConcatTaps(taps, 1);
   const Dim slots = all.weight.dim(0), count = all.weight.dim(1);
   const Dim channels = patches ? table.dim(1) / count : table.dim(1);
-  const Values rows = tiles.Cut(
-      patches ? Reshape(taps[0].row, {slots, -1}) : Reshape(all.row, {slots * count, -1}), 1);
-  const Values weights = tiles.Cut(Reshape(all.weight, {slots, count, 1, -1}), 3);
-  Values finished;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Value planes = Transpose(Gather(table, rows[i]), {0, 2, 1});
-    const Value terms = Reshape(planes, {slots, count, channels, -1}) * weights[i];
+  const Value rows =
+      patches ? Reshape(taps[0].row, {slots, -1}) : Reshape(all.row, {slots * count, -1});
+  const Value weights = Reshape(all.weight, {slots, count, 1, -1});
+  return tiles.Map({{rows, 1}, {weights, 3}}, -1, [&](const Values& tile) {
+    const Value planes = Transpose(Gather(table, tile[0]), {0, 2, 1});
+    const Value terms = Reshape(planes, {slots, count, channels, -1}) * tile[1];
     const Value samples = Reduce("ReduceSum", terms, {1});
-    finished.push_back(finish ? finish(samples) : samples);
-  }
-  return finished;
+    return finish ? finish(samples) : samples;
+  });
 }
 
 Value JoinChannelsFirst(const Values& tiles, const Dims& dims) {

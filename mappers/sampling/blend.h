@@ -33,12 +33,26 @@ class Tiles {
   // graph; it is also their number when sizes are unknown. A tile holds a multiple of `granule`
   // positions where there are enough.
   Tiles(Graph& g, const Dim& positions, const Dim& elements, int64_t most, int64_t granule = 1);
+  // Tiles of `each` positions, in a Loop. Unknown sizes then get tiles that stay in cache however
+  // large they turn out to be, and the graph has the nodes of only one.
+  static Tiles InLoop(const Dim& positions, int64_t each);
+  static bool SuitLoop(Graph& g, const Dim& positions);
 
-  Values Cut(const Value& x, int64_t axis) const;
+  // A tensor, and its axis of the positions.
+  struct Whole {
+    Value tensor;
+    int64_t axis;
+  };
+  // Calls `f` on each tile of `wholes`. The results, joined on `axis`, cover all positions.
+  Values Map(const std::vector<Whole>& wholes, int64_t axis,
+             const std::function<Value(const Values& tiles)>& f) const;
 
  private:
-  int64_t count_;
-  Dim each_ = 0, last_ = 0;
+  Tiles() = default;
+  Values Cut(const Value& x, int64_t axis) const;
+
+  int64_t count_ = 0;  // 0 in a Loop.
+  Dim positions_ = 0, each_ = 0, last_ = 0;
 };
 
 // For `count` boxes or queries. Tiles of unknown sizes take longer to load.
@@ -53,7 +67,8 @@ Value BlendAtOnce(const Value& table, const Taps& taps);
 using Finish = std::function<Value(const Value& samples)>;
 
 // For long rows. `table` is [rows, channels], `taps` is [positions, slots, taps], and each tile's
-// samples are [positions, slots, 1, channels]. Returns the finished tiles.
+// samples are [positions, slots, 1, channels]. Returns the finished tiles, which in a Loop must
+// keep the positions first.
 Values BlendRows(const Value& table, const Tap& taps, const Tiles& tiles,
                  const Finish& finish = {});
 

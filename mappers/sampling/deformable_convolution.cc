@@ -8,6 +8,11 @@ namespace {
 
 constexpr int64_t kMostSlots = 1 << 20, kFarInHalf = 1 << 15;
 
+// (y, x) -> [2 * taps, 1, 1]
+Value PerChannel(const Value& pair, int64_t taps) {
+  return Reshape(Tile(pair, {taps}), {2 * taps, 1, 1});
+}
+
 }  // namespace
 
 Dims DeformableConvolution::OutputDims() const {
@@ -39,61 +44,64 @@ Value DeformableConvolution::Coordinates(int64_t axis) const {
   return Gather(pairs, g.Scalar(DType::kInt64, axis), 2) + anchors;
 }
 
-// Where each tap samples, times `gain` plus `shift`, which are (y, x): [planes, taps, 2, pixels].
-Value DeformableConvolution::AllCoordinates(const Value& gain, const Value& shift) const {
+// What a pixel's place along y (0) or x (1) adds to the offsets: [1, 2 * taps, height or 1, ...].
+Value DeformableConvolution::Anchors(int64_t axis) const {
   Graph& g = x.graph();
   const int64_t taps = KernelTaps();
-  const auto per_channel = [&](const Value& pair) {
-    return Reshape(Tile(pair, {taps}), {2 * taps, 1, 1});
-  };
-  const auto along = [&](int64_t axis) {
-    Floats starts(2 * taps), steps(2);
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const int64_t place = axis == 0 ? tap / Kernel(1) : tap % Kernel(1);
-      starts[2 * tap + axis] = static_cast<double>(place) * dilations[axis] - paddings[axis];
-    }
-    steps[axis] = static_cast<double>(strides[axis]);
-    const Value pixels = Unsqueeze(Iota(g, offset.dim(2 + axis), x.dtype()), {1 - axis});
-    const Value anchors = g.Constant(x.dtype(), {2 * taps, 1, 1}, starts) +
-                          per_channel(g.Constant(x.dtype(), {2}, steps)) * pixels;
-    return Unsqueeze(anchors, {0});
-  };
+  Floats starts(2 * taps), steps(2);
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const int64_t place = axis == 0 ? tap / Kernel(1) : tap % Kernel(1);
+    starts[2 * tap + axis] = static_cast<double>(place) * dilations[axis] - paddings[axis];
+  }
+  steps[axis] = static_cast<double>(strides[axis]);
+  const Value pixels = Unsqueeze(Iota(g, offset.dim(2 + axis), x.dtype()), {1 - axis});
+  const Value anchors = g.Constant(x.dtype(), {2 * taps, 1, 1}, starts) +
+                        PerChannel(g.Constant(x.dtype(), {2}, steps), taps) * pixels;
+  return Unsqueeze(anchors, {0});
+}
+
+// Where each tap samples, times `gain` plus `shift`, which are (y, x): [planes, taps, 2, pixels].
+Value DeformableConvolution::AllCoordinates(const Value& gain, const Value& shift) const {
+  const int64_t taps = KernelTaps();
   const Dim planes = x.dim(0) * offset_groups;
   Value at =
-      Reshape(offset, {planes, 2 * taps, offset.dim(2), offset.dim(3)}) + along(0) + along(1);
-  if (gain) at = at * Unsqueeze(per_channel(gain), {0}) + Unsqueeze(per_channel(shift), {0});
+      Reshape(offset, {planes, 2 * taps, offset.dim(2), offset.dim(3)}) + Anchors(0) + Anchors(1);
+  if (gain) {
+    at = at * Unsqueeze(PerChannel(gain, taps), {0}) + Unsqueeze(PerChannel(shift, taps), {0});
+  }
   return Reshape(at, {planes, taps, 2, offset.dim(2) * offset.dim(3)});
 }
 
 // `samples` is [planes, channels of a plane, ...taps and pixels].
 Value DeformableConvolution::ContractAtOnce(const Value& samples) const {
   Graph& g = x.graph();
-  const Dim depth = filter.dim(1) * KernelTaps(), outputs = filter.dim(0);
   if (!g.Has("Conv", x.dtype()) || !g.IsConstant(filter)) {
-    const Value columns =
-        Reshape(samples, {x.dim(0), groups, depth, offset.dim(2) * offset.dim(3)});
-    return Reshape(MatMul(Reshape(filter, {1, groups, outputs / groups, depth}), columns),
-                   OutputDims());
+    return Reshape(ContractColumns(samples, offset.dim(2) * offset.dim(3)), OutputDims());
   }
+  const Dim depth = filter.dim(1) * KernelTaps();
   const Value columns = Reshape(samples, {x.dim(0), depth * groups, offset.dim(2), offset.dim(3)});
-  return g.Op("Conv", {columns, Reshape(filter, {outputs, depth, 1, 1})},
+  return g.Op("Conv", {columns, Reshape(filter, {filter.dim(0), depth, 1, 1})},
               {{"kernel_shape", Ints{1, 1}}, {"group", groups}});
 }
 
-Value DeformableConvolution::ByOneGridSample() const {
+// Likewise, into [images, groups, outputs of a group, pixels].
+Value DeformableConvolution::ContractColumns(const Value& samples, const Dim& pixels) const {
+  const Dim depth = filter.dim(1) * KernelTaps();
+  const Value columns = Reshape(samples, {x.dim(0), groups, depth, pixels});
+  return MatMul(Reshape(filter, {1, groups, filter.dim(0) / groups, depth}), columns);
+}
+
+// `grid` is [planes, taps, 2, pixels], with y first. `shares` is the mask of these pixels, if any.
+Value DeformableConvolution::SampleGrid(Value grid, const Value& shares) const {
   Graph& g = x.graph();
-  const Value sizes = Cast(ToTensor(g, Part(x.dims(), 2)), x.dtype());
-  Value grid = AllCoordinates(2 / sizes, 1 / sizes - 1);
-  if (g.Has("Where")) {
-    grid = Where(Equal(grid, grid), grid, -2);
-  } else {
-    g.Warn("a NaN offset, for which Paddle reads zeros, may give any result in this runtime");
-  }
+  const Value maps =
+      Reshape(x, {x.dim(0) * offset_groups, x.dim(1) / offset_groups, x.dim(2), x.dim(3)});
+  // Paddle reads zeros for NaN, which GridSample leaves open.
+  if (g.Has("Where")) grid = Where(Greater(grid, -2), grid, -2);
   const Values y_first = SplitEvenly(Clamp(grid, -2, 2), 2, 2);
-  const Value maps = Reshape(x, {grid.dim(0), x.dim(1) / offset_groups, x.dim(2), x.dim(3)});
-  Value samples = g.Op("GridSample", {maps, MoveAxis(Concat({y_first[1], y_first[0]}, 2), 2, 3)});
-  if (mask) samples = samples * Reshape(mask, {grid.dim(0), 1, KernelTaps(), grid.dim(3)});
-  return ContractAtOnce(samples);
+  const Value samples =
+      g.Op("GridSample", {maps, MoveAxis(Concat({y_first[1], y_first[0]}, 2), 2, 3)});
+  return shares ? samples * shares : samples;
 }
 
 Value DeformableConvolution::ByOneGather() const {
@@ -112,88 +120,113 @@ Value DeformableConvolution::ByOneGather() const {
 
 Value DeformableConvolution::ByGridSample() const {
   Graph& g = x.graph();
-  if (g.tuning().in_one_piece) return ByOneGridSample();
-  const Dim images = x.dim(0), planes = images * offset_groups;
-  const Dim pixels = offset.dim(2) * offset.dim(3);
+  const Tuning tuning = g.tuning();
+  const Dim planes = x.dim(0) * offset_groups, pixels = offset.dim(2) * offset.dim(3);
   const int64_t taps = KernelTaps();
-  Values x_first;
-  for (int64_t axis : {1, 0}) {
-    // Paddle reads zeros for NaN, which GridSample leaves open.
-    const Value size = x.dim(2 + axis).Scalar(g, x.dtype()), at = Coordinates(axis);
-    const Value centers = Where(Touches({at}, {x.dim(2 + axis)}), at, -2) + 0.5;
-    x_first.push_back(Reshape(centers / (size * 0.5) - 1, {planes, taps, 1, pixels}));
-  }
-  const Values grids = SplitEvenly(Concat(x_first, 2), 1, taps);
-  const Values masks =
-      mask ? SplitEvenly(Reshape(mask, {planes, taps, 1, pixels}), 1, taps) : Values();
-  const Value maps = Reshape(x, {planes, x.dim(1) / offset_groups, x.dim(2), x.dim(3)});
-  const Value filters = Reshape(filter, {groups, filter.dim(0) / groups, filter.dim(1), taps});
-  Value sum;
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    Value samples = g.Op("GridSample", {maps, MoveAxis(grids[tap], 2, 3)});
-    if (mask) samples = samples * masks[tap];
-    const Value term = MatMul(Gather(filters, g.Scalar(DType::kInt64, tap), 3),
-                              Reshape(samples, {images, groups, filter.dim(1), pixels}));
-    sum = sum ? sum + term : term;
-  }
-  return Reshape(sum, OutputDims());
+  const Value sizes = Cast(ToTensor(g, Part(x.dims(), 2)), x.dtype());
+  const Value gain = 2 / sizes, shift = 1 / sizes - 1;
+  const Value shares = mask ? Reshape(mask, {planes, 1, taps, pixels}) : Value();
+  if (tuning.in_one_piece) return ContractAtOnce(SampleGrid(AllCoordinates(gain, shift), shares));
+
+  const Value gains = Unsqueeze(gain, {1});
+  const Value anchors = Reshape(Anchors(0) + Anchors(1), {1, taps, 2, pixels});
+  std::vector<Tiles::Whole> wholes = {{Reshape(offset, {planes, taps, 2, pixels}), 3},
+                                      {anchors * gains + Unsqueeze(shift, {1}), 3}};
+  if (shares) wholes.push_back({shares, 3});
+  const Dim sampled = x.dim(1) * taps;
+  const Dim each = Max(tuning.grid_tile_elements / (sampled.known() ? Max(sampled, 1) : taps) /
+                           tuning.tile_columns,
+                       1) *
+                   tuning.tile_columns;
+  const int64_t most = tuning.most_grid_tiles;
+  const Tiles tiles = Tiles::SuitLoop(g, pixels)
+                          ? Tiles::InLoop(pixels, each.number())
+                          : Tiles(g, pixels, sampled, most, tuning.tile_columns);
+  const Values products = tiles.Map(wholes, -1, [&](const Values& tile) {
+    const Value samples = SampleGrid(tile[0] * gains + tile[1], shares ? tile[2] : Value());
+    return ContractColumns(samples, tile[0].dim(3));
+  });
+  return Reshape(Concat(products, -1), OutputDims());
 }
 
 Value DeformableConvolution::ByGather() const {
-  const Tuning tuning = x.graph().tuning();
+  Graph& g = x.graph();
+  const Tuning tuning = g.tuning();
   if (tuning.in_one_piece) return ByOneGather();
-  if (!PixelTable(x, offset_groups).HasShortRows() || groups > 1) {
+  const bool is_narrow = PixelTable(x, offset_groups).HasShortRows();
+  if (!is_narrow && groups == 1 && g.IsConstant(filter) && x.dim(1).known() &&
+      Tiles::SuitLoop(g, Positions())) {
+    return JoinChannelsFirst(RowsInLoop(), OutputDims());
+  }
+  if (!is_narrow || groups > 1) {
     // Networks have their widest layers on their smallest maps. More tiles run a little faster and
     // load slower, as does the shape arithmetic of unknown sizes.
     const int64_t most =
         KnownInts(OutputDims()) ? tuning.most_convolution_tiles : tuning.convolution_tiles;
     const Dim channels = x.dim(1).known() ? Max(x.dim(1), 1) : 2 * tuning.finely_tiled_channels;
-    return InTiles(std::clamp(most * tuning.finely_tiled_channels / channels.number(),
-                              tuning.convolution_tiles / 4, most));
+    const int64_t tiles = std::clamp(most * tuning.finely_tiled_channels / channels.number(),
+                                     tuning.convolution_tiles / 4, most);
+    return JoinChannelsFirst(InTiles(tiles), OutputDims());
   }
   // With many narrow groups the coordinates alone outgrow the cache, so convolve a few at a time.
   const int64_t parts = std::gcd(offset_groups, tuning.most_group_parts);
   const Values xs = SplitEvenly(x, 1, parts), offsets = SplitEvenly(offset, 1, parts);
   const Values filters = SplitEvenly(filter, 1, parts);
   const Values masks = mask ? SplitEvenly(mask, 1, parts) : Values(parts);
-  Value sum;
+  Values sums;
   for (int64_t i = 0; i < parts; ++i) {
     const DeformableConvolution part = {xs[i],     offsets[i], filters[i],
                                         masks[i],  strides,    paddings,
                                         dilations, 1,          offset_groups / parts};
-    const Value term = part.InTiles(tuning.convolution_tiles / std::min<int64_t>(parts, 2));
-    sum = sum ? sum + term : term;
+    const Values terms = part.InTiles(tuning.convolution_tiles / std::min<int64_t>(parts, 2));
+    sums.resize(terms.size());
+    for (size_t j = 0; j < terms.size(); ++j) sums[j] = sums[j] ? sums[j] + terms[j] : terms[j];
   }
-  return sum;
+  return JoinChannelsFirst(sums, OutputDims());
 }
 
-Value DeformableConvolution::InTiles(int64_t most_tiles) const {
+// As the right operand in a Loop, the filter is packed only once, when the model is loaded.
+Values DeformableConvolution::RowsInLoop() const {
+  const Tuning tuning = x.graph().tuning();
+  const PixelTable table(x, offset_groups);
+  const Tap taps = JoinTaps(TapsIn(table), 1, 3);
+  const Value rows = table.Rows(), right = Transpose(FilterBySlot(), {1, 0});
+  const Finish contract = [&](const Value& samples) {
+    return MatMul(Reshape(samples, {-1, right.dim(0)}), right);
+  };
+  // A filter that outgrows the cache is read only once, after the Loop.
+  const bool is_large = Product(filter.dims()).number() > tuning.looped_filter_elements;
+  const int64_t cached = tuning.tile_elements / Max(right.dim(0) * 4, 1).number();
+  const int64_t each = std::max(cached, is_large ? 1 : tuning.fewest_tile_rows);
+  const Tiles tiles = Tiles::InLoop(Positions(), each);
+  const Value all = BlendRows(rows, taps, tiles, is_large ? Finish() : contract)[0];
+  return {Transpose(is_large ? contract(all) : all, {1, 0})};
+}
+
+// Each is [outputs, positions].
+Values DeformableConvolution::InTiles(int64_t most_tiles) const {
   const PixelTable table(x, offset_groups);
   const Taps taps = TapsIn(table);
-  const Dim positions = x.dim(0) * offset.dim(2) * offset.dim(3);
+  const Dim positions = Positions();
   const Tuning tuning = x.graph().tuning();
   const Dim gathered = x.dim(1) * KernelTaps() * 4, weights = Product(filter.dims());
   if (!table.HasShortRows() && groups == 1 && x.graph().IsConstant(filter) &&
-      weights.number() > tuning.tile_elements) {
+      weights.number() > tuning.cached_filter_elements) {
     // Such a tile has two nodes and not four. Its samples must stay in cache beside its rows.
     const int64_t most = positions.known() ? most_tiles : most_tiles * 5 / 2;
     const Tiles cut(x.graph(), positions, gathered * 3 / 2, most);
     const Values samples = BlendRows(table.Rows(), JoinTaps(taps, 1, 3), cut);
-    return JoinChannelsFirst(ContractInRuns(samples, tuning.repacked_elements / weights.number()),
-                             OutputDims());
+    return ContractInRuns(samples, tuning.repacked_elements / weights.number());
   }
   const Tiles cut(x.graph(), positions, gathered, most_tiles, tuning.tile_columns);
-  Values tiles;
   if (table.HasShortRows() || groups > 1) {
     const bool patches =
         table.channels().known() && table.channels().number() <= tuning.longest_patched_row;
-    tiles = BlendPlanes(patches ? table.Patches() : table.Rows(), patches, taps, cut,
-                        [&](const Value& samples) { return ContractPlanes(samples); });
-  } else {
-    tiles = BlendRows(table.Rows(), JoinTaps(taps, 1, 3), cut,
-                      [&](const Value& samples) { return ContractRows(samples); });
+    return BlendPlanes(patches ? table.Patches() : table.Rows(), patches, taps, cut,
+                       [&](const Value& samples) { return ContractPlanes(samples); });
   }
-  return JoinChannelsFirst(tiles, OutputDims());
+  return BlendRows(table.Rows(), JoinTaps(taps, 1, 3), cut,
+                   [&](const Value& samples) { return ContractRows(samples); });
 }
 
 // [images, slots, height, width] -> [slots, 1, images, height, width]

@@ -14,8 +14,7 @@ struct DeformableConvolution {
   Dims OutputDims() const;
   // Samples every slot for a tile of output pixels, or for all, then contracts with the filter.
   Value ByGather() const;
-  // A GridSample per kernel tap, or one for all. It keeps the channels first, which suits narrow
-  // offset groups.
+  // Likewise with GridSample. It keeps the channels first, which suits narrow offset groups.
   Value ByGridSample() const;
 
  private:
@@ -24,13 +23,17 @@ struct DeformableConvolution {
   int64_t Slots() const { return offset_groups * KernelTaps(); }
 
   Value Coordinates(int64_t axis) const;
+  Value Anchors(int64_t axis) const;
   Value AllCoordinates(const Value& gain, const Value& shift) const;
-  Value ByOneGridSample() const;
+  Value SampleGrid(Value grid, const Value& shares) const;
   Value ByOneGather() const;
   Value ContractAtOnce(const Value& samples) const;
+  Value ContractColumns(const Value& samples, const Dim& pixels) const;
   Value SlotsFirst(const Value& by_image) const;
   Taps TapsIn(const PixelTable& table) const;
-  Value InTiles(int64_t most_tiles) const;
+  Dim Positions() const { return x.dim(0) * offset.dim(2) * offset.dim(3); }
+  Values RowsInLoop() const;
+  Values InTiles(int64_t most_tiles) const;
   Value FilterBySlot() const;
   Value ContractRows(const Value& samples) const;
   Values ContractInRuns(const Values& tiles, int64_t most_runs) const;

@@ -19,10 +19,6 @@ Dims TapOffsets(const Dims& steps) {
   return offsets;
 }
 
-Value RowPerPixel(const Value& planes) {
-  return Reshape(MoveAxis(planes, 1, -1), {-1, planes.dim(1)});
-}
-
 }  // namespace
 
 Value Touches(const Values& coordinates, const Dims& sizes) {
@@ -47,21 +43,21 @@ bool PixelTable::HasShortRows() const {
   return channels_.known() && channels_.number() < x_.graph().tuning().shortest_long_row;
 }
 
-// [planes, channels, ...padded sizes]
-Value PixelTable::Padded(int64_t after) const {
+Value PixelTable::Rows() const {
   const Value planes = Reshape(x_, Join({{x_.dim(0) * groups_, channels_}, sizes_}));
   const auto on_sizes = [&](int64_t width) { return Join({{0, 0}, Dims(sizes_.size(), width)}); };
-  return Pad(planes, on_sizes(kBefore), on_sizes(after));
+  const Value padded = Pad(planes, on_sizes(kBefore), on_sizes(kAfter));
+  return Reshape(MoveAxis(padded, 1, -1), {-1, channels_});
 }
 
-Value PixelTable::Rows() const { return RowPerPixel(Padded(kAfter)); }
-
+// One Gather, which threads can share, in place of shifted copies.
 Value PixelTable::Patches() const {
-  Value shifted = Padded(kAfter + 1);
-  for (int64_t axis = shifted.rank() - 1; axis >= 2; --axis) {
-    shifted = Concat({Slice(shifted, axis, 0, -1), Slice(shifted, axis, 1, INT32_MAX)}, 1);
-  }
-  return RowPerPixel(shifted);
+  Graph& g = x_.graph();
+  const Dims offsets = TapOffsets(Part(steps_, 1));
+  const Dim count = Max(x_.dim(0) * groups_ * steps_[0] - offsets.back(), 0);
+  const Value pixels =
+      Unsqueeze(Iota(g, count, DType::kInt32), {1}) + Cast(ToTensor(g, offsets), DType::kInt32);
+  return Reshape(Gather(Rows(), pixels), {-1, channels_ * static_cast<int64_t>(offsets.size())});
 }
 
 // In int32 throughout: float32 cannot count the rows of a large batch.

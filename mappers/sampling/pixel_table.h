@@ -40,8 +40,6 @@ class PixelTable {
   Taps Bilinear(const Points& points, NonFinite non_finite, const Value& scale = {}) const;
 
  private:
-  Value Padded(int64_t after) const;
-
   Value x_;
   int64_t groups_;
   Dim channels_;

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from paddle.nn.functional import conv2d
 from paddle.vision.ops import deform_conv2d
 
 import p2o_ext
@@ -89,7 +90,7 @@ def test_each_opset_takes_its_design(op_case, rng, channels):
         if exported.opset >= 19:
             assert (rung, ops) == (19, {"DeformConv": 1})
         elif exported.opset >= 16 and channels < WIDE:
-            assert (rung, ops["GridSample"]) == (16, 9)
+            assert (rung, ops["GridSample"]) == (16, 1)
         else:
             assert rung == 7
             assert not ops.keys() & {"DeformConv", "GridSample", "GatherElements", "Loop"}
@@ -134,11 +135,12 @@ def test_unknown_channels(op_case, rng, name):
 
 @NARROW_AND_WIDE
 def test_known_sizes_that_need_several_tiles(op_case, rng, channels):
-    conv = Conv(channels)
-    feed = conv.feed(rng, 2, 45, 47)
-    for exported in op_case(conv, feed, weights=conv.weights(rng)).at_opsets([7, 13]):
+    conv = Conv(max(channels, 16))
+    feed = conv.feed(rng, 2, 65, 67)
+    for exported in op_case(conv, feed, weights=conv.weights(rng)).at_opsets([7, 13, 16]):
         exported.assert_matches_paddle(feed)
         assert exported.onnx_ops["MatMul"] > 2
+        assert "Loop" not in exported.onnx_ops
 
 
 @pytest.mark.parametrize("dynamic", ["", "NHW"])
@@ -149,6 +151,41 @@ def test_a_filter_that_outgrows_the_cache(op_case, rng, dynamic):
     for exported in case.at_opsets([7, 11, 13]):
         exported.assert_matches_paddle(*feeds)
         assert "Gemm" not in exported.onnx_ops
+
+
+@pytest.mark.parametrize(
+    ("conv", "opset"),
+    [(Conv(WIDE), 11), (Conv(384, 320), 13), (Conv(32, 4, groups=2, deformable_groups=2), 16)],
+    ids=["rows", "filter_after_the_loop", "grid_sample"],
+)
+def test_unknown_sizes_are_tiled_by_a_loop(op_case, rng, conv, opset):
+    # One short tile; several, of which the last is short; whole tiles only; and no image.
+    many = {
+        11: [(2, 15, 17), (1, 2, 151)],
+        13: [(2, 5, 7), (1, 6, 6)],
+        16: [(2, 45, 47), (1, 56, 64)],
+    }
+    feeds = [conv.feed(rng, *sizes) for sizes in [(1, 2, 3), *many[opset], (0, 3, 3)]]
+    case = op_case(conv, feeds[0], weights=conv.weights(rng), dynamic="NHW")
+    for without in ([], ["Loop"]):
+        exported = case.export(opset, without=without)
+        exported.assert_matches_paddle(*feeds)
+        assert exported.onnx_ops["Loop"] == (not without)
+
+
+def test_layers_of_one_size_share_their_shape_arithmetic(op_case, rng):
+    conv = Conv(WIDE, WIDE, mask=False)
+    weights = conv.weights(rng) | {"shifts": normal(rng, 18, WIDE, 3, 3) / 20}
+
+    def layers(x, *, weight, shifts):
+        for _ in range(3):
+            x = conv(x, conv2d(x, shifts, padding=1), weight=weight)
+        return x
+
+    feeds = conv.feed(rng)[:1], conv.feed(rng, 2, 1, 9)[:1]
+    exported = op_case(layers, feeds[0], weights=weights, dynamic="NHW").export(11)
+    exported.assert_matches_paddle(*feeds)
+    assert exported.onnx_ops["Range"] == 3  # Images, rows and columns.
 
 
 @NARROW_AND_WIDE

@@ -105,6 +105,8 @@ def result_dims(op_type: str, inputs: Inputs, attributes: Mapping[str, Any]) -> 
     if op_type == "Flatten":
         axis = attributes.get("axis", 1)
         return product(source[:axis]), product(source[axis:])
+    if op_type == "Conv":
+        return (None, None, *_kept_by_window(source[2:], inputs[1], attributes))
     if op_type == "Slice":
         return _except_on(source, fixed(_slice_operands(inputs, attributes)[2]))
     if op_type in ("TopK", "Split"):
@@ -116,6 +118,21 @@ def result_dims(op_type: str, inputs: Inputs, attributes: Mapping[str, Any]) -> 
     if op_type in ("Resize", "Upsample"):
         return _operand(inputs, 3) or _scaled(source, inputs, attributes)
     return None
+
+
+def _kept_by_window(
+    sizes: Partial, weights: Value | None, attributes: Mapping[str, Any]
+) -> Partial:
+    """A size stays as it is where the stride is 1 and the padding makes up for the kernel."""
+    count, kernel = len(sizes), fixed(weights.dims[2:]) if weights and weights.dims else None
+    if kernel is None or attributes.get("auto_pad", "NOTSET") != "NOTSET":
+        return (None,) * count
+    strides, dilations = (attributes.get(name, [1] * count) for name in ("strides", "dilations"))
+    pads = attributes.get("pads", [0] * 2 * count)
+    return tuple(
+        size if strides[i] == 1 and sum(pads[i::count]) == dilations[i] * (kernel[i] - 1) else None
+        for i, size in enumerate(sizes)
+    )
 
 
 def _except_on(dims: Partial, axes: tuple[int, ...] | None) -> Partial:
