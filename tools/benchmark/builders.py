@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from . import toolkits
 from .models import ROOT
 from .running import Feed, load_paddle
 
@@ -50,6 +51,33 @@ def trained(name: str, height: int, width: int, folder: Path) -> None:
     record(folder, feed, load_paddle(folder / "model.pdmodel", optimized=False)(feed))
 
 
+def architecture(make: Callable[[], Any], folder: Path) -> None:
+    """With seeded random weights, on one image of 320x320."""
+    import paddle
+
+    paddle.seed(0)
+    layer, feed = make(), {"image": normal(1, 3, 320, 320)}
+    layer.eval()
+
+    def adopt_statistics(norm: Any, inputs: tuple[Any, ...]) -> None:
+        rows = inputs[0].transpose([1, 0, 2, 3]).flatten(1)
+        norm._mean.set_value(rows.mean(1))
+        norm._variance.set_value(rows.var(1, unbiased=False) + rows.var())
+
+    with paddle.no_grad():
+        for name, weights in layer.named_parameters():
+            if not weights.abs().max():  # Offsets start at zero, which would flatter the cache.
+                weights.set_value(normal(*weights.shape) * (1 if "offset.bias" in name else 1e-3))
+        norms = (part for part in layer.sublayers() if hasattr(part, "_variance"))
+        hooks = [norm.register_forward_pre_hook(adopt_statistics) for norm in norms]
+        results = paddle.utils.flatten(layer(paddle.to_tensor(feed["image"])))
+    for hook in hooks:
+        hook.remove()
+    spec = paddle.static.InputSpec(feed["image"].shape, name="image")
+    paddle.jit.save(layer, str(folder / "model"), input_spec=[spec])
+    record(folder, feed, [result.numpy() for result in results])
+
+
 def save_graph(folder: Path, graph: Callable[..., Any], feed: Feed, unknown: Sequence[int]) -> None:
     """`graph` takes the module paddle and the inputs, whose `unknown` axes are left open."""
     import paddle
@@ -57,7 +85,9 @@ def save_graph(folder: Path, graph: Callable[..., Any], feed: Feed, unknown: Seq
     paddle.seed(0)
     paddle.enable_static()
     inputs = [
-        paddle.static.data(name, [-1 if i in unknown else n for i, n in enumerate(x.shape)], x.dtype)
+        paddle.static.data(
+            name, [-1 if i in unknown else n for i, n in enumerate(x.shape)], x.dtype
+        )
         for name, x in feed.items()
     ]
     out, executor = graph(paddle, *inputs), paddle.static.Executor(paddle.CPUPlace())
@@ -98,14 +128,14 @@ def attention(queries: int, levels: list[tuple[int, int]], folder: Path) -> None
     heads, width, points = 8, 32, 4
 
     def graph(paddle: Any, value: Any, locations: Any, weights: Any) -> Any:
-        grids, samples = 2 * locations - 1, []
+        images, grids, samples = paddle.shape(value)[0], 2 * locations - 1, []
         for i, rows in enumerate(value.split([h * w for h, w in levels], 1)):
-            maps = rows.transpose([0, 2, 3, 1]).reshape([-1, width, *levels[i]])
+            maps = rows.transpose([0, 2, 3, 1]).reshape([images * heads, width, *levels[i]])
             grid = grids[:, :, :, i].transpose([0, 2, 1, 3, 4]).flatten(0, 1)
             samples.append(paddle.nn.functional.grid_sample(maps, grid, align_corners=False))
-        shares = weights.transpose([0, 2, 1, 3, 4]).reshape([-1, 1, queries, len(levels) * points])
+        shares = weights.transpose([0, 2, 1, 3, 4]).reshape([images * heads, 1, queries, -1])
         sums = (paddle.stack(samples, 3).flatten(3) * shares).sum(3)
-        return sums.reshape([-1, heads * width, queries]).transpose([0, 2, 1])
+        return sums.reshape([images, heads * width, queries]).transpose([0, 2, 1])
 
     rng, shape = np.random.default_rng(0), (1, queries, heads, len(levels), points)
     feed = {
@@ -165,6 +195,7 @@ BUILDERS: dict[str, Callable[[Path], None]] = {
     "ppocrv4_rec": partial(trained, "PP-OCRv4_rec", 48, 320),
     "ppocr_cls": partial(trained, "ppocr_mobile_v2_cls", 48, 192),
     **dict.fromkeys(("dbpp", "crnn", "centernet", "ppyolo", "faster_rcnn"), example),
+    **{name: partial(architecture, make) for name, make in toolkits.ARCHITECTURES.items()},
     "deform_conv2d_512x19": partial(deform_conv2d, 512, 19, 1),
     "deform_conv2d_256x40": partial(deform_conv2d, 256, 40, 1),
     "deform_conv2d_128x80": partial(deform_conv2d, 128, 80, 1),
@@ -176,7 +207,9 @@ BUILDERS: dict[str, Callable[[Path], None]] = {
     "roi_align_2x2": partial(roi_align, 2),
     "roi_align_adaptive": partial(roi_align, -1),
     "multiclass_nms": partial(nms, "multiclass_nms3", (None, *_LIMITS, 0.5, True, 1.0, -1)),
-    "multiclass_nms_in_pixels": partial(nms, "multiclass_nms3", (None, *_LIMITS, 0.5, False, 1.0, -1)),
+    "multiclass_nms_in_pixels": partial(
+        nms, "multiclass_nms3", (None, *_LIMITS, 0.5, False, 1.0, -1)
+    ),
     "matrix_nms": partial(nms, "matrix_nms", (*_LIMITS, 0.0, False, 2.0, -1, False)),
     "linear_layers": linear_layers,
     "chain_2000": partial(chain, 2000),

@@ -34,13 +34,17 @@ def right_ones(
     """
     with open_source(model.program, Options()) as source:
         program = source.saved.program
-    judge = Judge(program, replace(FLOAT32, rtol=args.tolerance))
+    judge = Judge(program, replace(FLOAT32, rtol=args.tolerance), faint=0)
     feed, expected = model.feed, model.expected()
 
     def check(title: str, file: Path) -> Callable[[], object] | str:
         try:
             is_onnx = file.suffix == ".onnx"
-            run = load(file, args.runtime, args.threads) if is_onnx else load_paddle(file, args.threads)
+            run = (
+                load(file, args.runtime, args.threads)
+                if is_onnx
+                else load_paddle(file, args.threads)
+            )
             got = run(feed)
             if title == STATIC:
                 got = [x[: len(theirs)] for theirs, x in zip(expected, got, strict=False)]

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def candidates(model: Model, args: argparse.Namespace) -> dict[str, File]:
-    ours = partial(files.ours, model, target=None if args.runtime == "onnxruntime" else args.runtime)
+    ours = partial(files.ours, model, target=args.runtime)
     made = {"Native": files.ours(model, input_shapes=model.shapes, **CASES[model.name].native)}
     for opset in args.opsets:
         made[f"Opset {opset}"] = ours(opset=opset, input_shapes=model.shapes)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -17,7 +16,7 @@ from .running import apart, profile
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_models(parser)
     parser.add_argument("--opset", type=int, default=19)
-    parser.add_argument("--target")
+    parser.add_argument("--target", default="onnxruntime")
     parser.add_argument("--no-fuse", dest="fuse", action="store_false")
     parser.add_argument("--by", choices=["op", "node"], default="op")
     parser.add_argument("--top", type=int, default=12, help="the number of rows")
@@ -27,7 +26,9 @@ def measure(args: argparse.Namespace) -> Iterator[Table]:
     if args.runtime != "onnxruntime":
         raise SystemExit("Only onnxruntime can be profiled. Leave out --runtime.")
     for model in chosen_models(args):
-        file = apart(partial(files.ours, model, opset=args.opset, target=args.target, fuse=args.fuse))
+        file = apart(
+            partial(files.ours, model, opset=args.opset, target=args.target, fuse=args.fuse)
+        )
         if isinstance(file, str):
             raise SystemExit(f"{model.name} cannot be exported at opset {args.opset}.")
         groups = defaultdict(list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import json
 import multiprocessing
@@ -19,6 +20,7 @@ import onnx
 from p2o_ext.runtimes.onnxruntime import Run, open_session
 
 RUNTIMES = ("onnxruntime", "openvino")
+_MMAP_THRESHOLD = -3
 _CPU = ["CPUExecutionProvider"]
 
 Feed = dict[str, Any]
@@ -88,6 +90,11 @@ def _memory(file: Path, feed: Feed, arena: bool) -> float:
         return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0]) * 1.024e-3
 
     importlib.import_module("onnxruntime")
+    # Or the figure would depend on what glibc has kept of the parent's freed memory.
+    glibc = ctypes.CDLL(None)
+    glibc.mallopt(_MMAP_THRESHOLD, 1 << 17)
+    glibc.malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = megabytes("VmRSS:")
     settings = {"enable_cpu_mem_arena": arena, "enable_mem_pattern": arena}
     session = open_session(file, _CPU, intra_op_num_threads=1, **settings)

@@ -35,14 +35,12 @@ UNFUSED_BARS = {"ppocrv4_det": 0.72, "ppocrv4_rec": 0.77}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_models(parser)
     parser.add_argument("--opset", type=int, default=19)
-    parser.add_argument("--target", help="for our files; default: none in onnxruntime")
     parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=list(RIVALS))
     parser.add_argument("--prepare", action="store_true", help="only make the files")
 
 
 def candidates(model: Model, args: argparse.Namespace) -> dict[str, File]:
-    target = args.target or (None if args.runtime == "onnxruntime" else args.runtime)
-    ours = partial(files.ours, model, opset=args.opset, target=target)
+    ours = partial(files.ours, model, opset=args.opset, target=args.runtime)
     makers = {
         "unfused": lambda: ours(fuse=False),
         "unfused-slim": lambda: files.slimmed(model, ours(fuse=False)),

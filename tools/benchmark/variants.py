@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from . import files
@@ -22,18 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--static", action="store_true", help="static shapes, and not opset 11")
 
 
-def exports(model: Model, static: bool) -> dict[str, files.File]:
-    if not static:
-        return {f"opset {opset}": files.ours(model, opset=opset) for opset in (19, 11)}
-    fixed = {"opset": 17, "input_shapes": model.shapes}
-    return {
-        "ordinary": files.ours(model, **fixed),
-        STATIC: files.ours(model, **fixed, static_shapes=True),
-    }
+def exports(model: Model, args: argparse.Namespace) -> dict[str, files.File]:
+    ours = partial(files.ours, model, target=args.runtime)
+    if not args.static:
+        return {f"opset {opset}": ours(opset=opset) for opset in (19, 11)}
+    fixed = partial(ours, opset=17, input_shapes=model.shapes)
+    return {"ordinary": fixed(), STATIC: fixed(static_shapes=True)}
 
 
 def add_row(table: Table, model: Model, args: argparse.Namespace) -> Table:
-    given = exports(model, args.static)
+    given = exports(model, args)
     usual, other = compare(model, given, args).values()
     time = ratio(other, usual)
     table.hold(model.name, time, None if args.static else TIME_BAR)
