@@ -128,12 +128,16 @@ def attention(queries: int, levels: list[tuple[int, int]], folder: Path) -> None
     heads, width, points = 8, 32, 4
 
     def graph(paddle: Any, value: Any, locations: Any, weights: Any) -> Any:
-        images, grids, samples = paddle.shape(value)[0], 2 * locations - 1, []
+        images = paddle.shape(value)[0]  # In a model, all three come from one batch.
+        locations, weights = (x.reshape([images, *x.shape[1:]]) for x in (locations, weights))
+        grids, samples = 2 * locations - 1, []
         for i, rows in enumerate(value.split([h * w for h, w in levels], 1)):
             maps = rows.transpose([0, 2, 3, 1]).reshape([images * heads, width, *levels[i]])
             grid = grids[:, :, :, i].transpose([0, 2, 1, 3, 4]).flatten(0, 1)
             samples.append(paddle.nn.functional.grid_sample(maps, grid, align_corners=False))
-        shares = weights.transpose([0, 2, 1, 3, 4]).reshape([images * heads, 1, queries, -1])
+        shares = weights.transpose([0, 2, 1, 3, 4]).reshape(
+            [images * heads, 1, queries, len(levels) * points]
+        )
         sums = (paddle.stack(samples, 3).flatten(3) * shares).sum(3)
         return sums.reshape([images, heads * width, queries]).transpose([0, 2, 1])
 

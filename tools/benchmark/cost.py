@@ -26,7 +26,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_models(parser, ["ppocrv4_rec", "dbpp", "linear_layers"])
+    add_models(parser, ["centernet", "linear_layers"])
     parser.add_argument("--no-growth", dest="growth", action="store_false", help="skip the chains")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,6 +11,9 @@ from . import files
 from .models import add_models, chosen_models
 from .report import Table
 from .running import apart, profile
+
+#: Kernels whose multiplications every graph needs. onnxruntime's fused ones contain these names.
+_ARITHMETIC = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "Attention")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def measure(args: argparse.Namespace) -> Iterator[Table]:
     if args.runtime != "onnxruntime":
         raise SystemExit("Only onnxruntime can be profiled. Leave out --runtime.")
+    summary = Table("kernels", ["Model", "Convolutions and products", "The largest other op"])
     for model in chosen_models(args):
         file = apart(
             partial(files.ours, model, opset=args.opset, target=args.target, fuse=args.fuse)
@@ -33,12 +37,18 @@ def measure(args: argparse.Namespace) -> Iterator[Table]:
             raise SystemExit(f"{model.name} cannot be exported at opset {args.opset}.")
         groups = defaultdict(list)
         rounds = min(args.budget.rounds, 5)  # The profiler keeps a million events at most.
+        others: Counter[str] = Counter()
         for node, op, ms in apart(profile, file, model.feed, args.threads, rounds):
+            if not any(name in op for name in _ARITHMETIC):
+                others[op] += ms
             groups[op if args.by == "op" else f"{op} {node}"].append(ms)
-        total = sum(map(sum, groups.values()))
+        total = sum(map(sum, groups.values())) or 1e-3
         table = Table(f"profile, {model.name}", [args.by.title(), "Nodes", "ms", "Share"])
         for name in sorted(groups, key=lambda name: -sum(groups[name]))[: args.top]:
             ms = sum(groups[name])
-            table.rows.append([name, len(groups[name]), f"{ms:.2f}", f"{ms / (total or 1):.1%}"])
+            table.rows.append([name, len(groups[name]), f"{ms:.2f}", f"{ms / total:.1%}"])
         table.remarks.append(f"All nodes together take {total:.1f} ms.")
         yield table
+        largest = "".join(f"{op}, {ms / total:.0%}" for op, ms in others.most_common(1))
+        summary.rows.append([model.name, f"{1 - others.total() / total:.0%}", largest])
+    yield summary

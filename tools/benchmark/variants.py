@@ -1,4 +1,4 @@
-"""Time two exports of each model: at a low opset and a high one, or with static shapes and without."""
+"""Time each model at opset 11 against opset 19, or with static shapes against without."""
 
 from __future__ import annotations
 
