@@ -11,6 +11,8 @@ X, FILTER = f32(N, 3, W), f32(4, 3, 2, 2)
 SCALES = {0: f32(4, low=1), 1: f32(3, low=1), -1: given([2.5])}
 PAIR = {7: "", 10: "QuantizeLinear DequantizeLinear"}
 STORED = {7: "", 10: "DequantizeLinear"}
+#: Only a layer's integer kernel can use a scale for each channel.
+WIDENED = {7: "", 10: "Cast Mul"}
 
 
 def quantized(*shape):
@@ -101,7 +103,8 @@ ROWS = [
         "fake_channel_wise_quantize_abs_max",
         "scales not saved",  # Saving sets is_test, and Paddle then finds no scales.
         with_formula(
-            lambda x: _C_ops.fake_channel_wise_quantize_abs_max(x, 8, 1, 0, True), by_channel_largest
+            lambda x: _C_ops.fake_channel_wise_quantize_abs_max(x, 8, 1, 0, True),
+            by_channel_largest,
         ),
         X,
     ),
@@ -120,7 +123,7 @@ ROWS = [
             lambda x, w, scale, axis=axis: x + linear("dequantize_linear", axis)(w, scale),
             f32(1),
             weights={"w": weight, "scale": scale},
-            emits=STORED if form != "of fractions" else "",
+            emits="" if form == "of fractions" else STORED if axis < 0 else WIDENED,
             legacy=True,
         )
         for form, axis, weight, scale in [
