@@ -142,7 +142,7 @@ def test_names_that_are_long_or_not_ascii(tmp_path, external_data):
 
 
 @pytest.fixture
-def windows(monkeypatch):
+def windows(monkeypatch, tmp_path_factory):
     """A file that is open can be neither deleted nor replaced."""
 
     def unless_open(function):
@@ -157,6 +157,8 @@ def windows(monkeypatch):
 
     if sys.platform != "linux":
         pytest.skip("needs /proc")
+    # These locks do not see those of other processes, whose temporary folders must stay.
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path_factory.mktemp("temp")))
     for module in (atomic, folder_lock, temporary):
         monkeypatch.setattr(module, "sys", types.SimpleNamespace(platform="win32"))
     for name in ("unlink", "replace"):
