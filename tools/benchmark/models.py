@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "models"
 #: The whole models that builders.py has.
 ARCHITECTURES = """ppocrv4_det ppocrv4_rec ppocr_cls dbpp crnn centernet ppyolo faster_rcnn
-ppyolo_r50_head ppyoloe_s_head ttfnet_head tood_head ppliteseg""".split()
+ppyolo_r50_head ppyoloe_s_head ttfnet_head ppliteseg""".split()
 
 
 @dataclass(frozen=True)

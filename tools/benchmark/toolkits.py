@@ -54,12 +54,6 @@ def _resnet(depth: int, stages: list[int], deformable: list[int]) -> dict[str, A
 
 
 _SMALL = {"width_mult": 0.5, "depth_mult": 0.33}
-_FIVE_LEVELS = {
-    "spatial_scales": [1 / 8, 1 / 16, 1 / 32],
-    "out_channel": 256,
-    "extra_stage": 2,
-    "has_extra_convs": True,
-}
 
 ARCHITECTURES = {
     "ppyolo_r50_head": partial(
@@ -76,9 +70,6 @@ ARCHITECTURES = {
     ),
     "ttfnet_head": partial(
         detector, ResNet=_resnet(18, [0, 1, 2, 3], [-1]), TTFFPN={}, TTFHead={"dcn_head": True}
-    ),
-    "tood_head": partial(
-        detector, ResNet=_resnet(18, [1, 2, 3], [-1]), FPN=_FIVE_LEVELS, TOODHead={}
     ),
     "ppliteseg": partial(segmenter, "PPLiteSeg", "STDC1"),
 }
