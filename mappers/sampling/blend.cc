@@ -110,6 +110,7 @@ Values Tiles::Map(const std::vector<Whole>& wholes, int64_t axis,
 }
 
 Values Tiles::Cut(const Value& x, int64_t axis) const {
+  if (count_ == 1) return {x};
   if (each_.known() || x.graph().opset() >= 13) {
     return Split(x, axis, Join({Dims(count_ - 1, each_), {last_}}));
   }

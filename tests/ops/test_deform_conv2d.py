@@ -11,6 +11,7 @@ from paddle.vision.ops import deform_conv2d
 
 import p2o_ext
 from onnxbase import ALL_OPSETS, Case, assert_same, normal, uniform
+from p2o_ext.targets.tunings import CPU
 
 #: One opset for each way that the op is written: 7 lacks Where, 11 Split by run-time sizes.
 RUNGS = (7, 11, 16, 19)
@@ -311,3 +312,14 @@ def test_any_attributes_at_any_opset(conv, opset, images, size, dynamic, seed):
     with tempfile.TemporaryDirectory() as folder:
         case = Case(Path(folder), conv, feeds[0], weights=conv.weights(rng), dynamic=dynamic)
         case.assert_matches_paddle(*feeds, opsets=[opset])
+
+
+@pytest.mark.parametrize("opset", [9, 11])
+def test_one_tile_of_unknown_size(op_case, rng, monkeypatch, opset):
+    """Fusion tries its replacements with a single tile, and gives up if that is refused."""
+    monkeypatch.setitem(vars(CPU), "convolution_tiles", 1)
+    conv = Conv()
+    feeds = conv.feed(rng), conv.feed(rng, 2, 3, 4)
+    exported = op_case(conv, feeds[0], weights=conv.weights(rng), dynamic="NHW").export(opset)
+    exported.assert_matches_paddle(*feeds)
+    assert exported.onnx_ops["ReduceSum"] == 1
