@@ -51,9 +51,6 @@ class Graph {
   // Which of several right graphs it runs fastest.
   virtual Tuning tuning() const = 0;
 
-  // Tells the user of something that the conversion takes for granted.
-  virtual void Warn(const std::string& text) = 0;
-
   virtual Values Ops(const std::string& type, const Values& inputs, const Attributes& attributes,
                      int64_t outputs) = 0;
   virtual Value Constant(DType dtype, const Ints& shape, const Ints& elements) = 0;

@@ -73,8 +73,6 @@ Tuning PythonGraph::tuning() const {
   return tuning;
 }
 
-void PythonGraph::Warn(const std::string& text) { Call("warn", text); }
-
 Values PythonGraph::Ops(const std::string& type, const Values& inputs, const Attributes& attributes,
                         int64_t outputs) {
   const auto to_python = [](const auto& data) -> py::object {

@@ -24,7 +24,6 @@ class PythonGraph final : public Graph {
   bool HasFast(const std::string& type) const override;
   bool HasQuirk(const std::string& quirk) const override;
   Tuning tuning() const override;
-  void Warn(const std::string& text) override;
   Values Ops(const std::string& type, const Values& inputs, const Attributes& attributes,
              int64_t outputs) override;
   Value Constant(DType dtype, const Ints& shape, const Ints& elements) override;

@@ -89,7 +89,7 @@ class ComplexOps:
     emitter: Emitter
     #: Converts an op whose operands are all real.
     convert_real: Callable[[Op, list[LoweredValue]], Sequence[LoweredValue]]
-    walk_block: control_flow.WalkBlock
+    convert_block: control_flow.ConvertBlock
 
     def convert(
         self, op: Op, operands: list[LoweredValue], has_rule: bool
@@ -203,8 +203,8 @@ class ComplexOps:
                 for var in op.results
             ]
 
-        def walk_block(block: Block, arguments: Sequence[LoweredValue]) -> list[LoweredValue]:
-            return split(self.walk_block(block, joined(arguments) if arguments else ()))
+        def convert_block(block: Block, arguments: Sequence[LoweredValue]) -> list[LoweredValue]:
+            return split(self.convert_block(block, joined(arguments) if arguments else ()))
 
         results: list[Var] = []
         for var in op.results:
@@ -214,5 +214,5 @@ class ComplexOps:
             else:
                 results.append(var)
         given = split(operands) if op.name == "while" else operands
-        flow = control_flow.ControlFlow(self.emitter, walk_block)
+        flow = control_flow.ControlFlow(self.emitter, convert_block)
         return joined(flow.convert(replace(op, results=results), given))

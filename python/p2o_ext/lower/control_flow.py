@@ -18,7 +18,7 @@ from p2o_ext.lower.lowered_value import LoweredValue, tensor, with_declared_rank
 from p2o_ext.lower.tensor_array import Packed, TensorArray, merge_types
 from p2o_ext.program import ArrayType, Block, Op, TensorType, Var
 
-WalkBlock = Callable[[Block, Sequence[LoweredValue]], list[LoweredValue]]
+ConvertBlock = Callable[[Block, Sequence[LoweredValue]], list[LoweredValue]]
 
 OPS = ("if", "select_input", "while")
 
@@ -39,8 +39,8 @@ class _Stale(Exception):
 
 
 class ControlFlow:
-    def __init__(self, emitter: Emitter, walk_block: WalkBlock) -> None:
-        self._emitter, self._walk_block = emitter, walk_block
+    def __init__(self, emitter: Emitter, convert_block: ConvertBlock) -> None:
+        self._emitter, self._convert_block = emitter, convert_block
         self._learnt: dict[Op, _Learnt] = {}
 
     def convert(self, op: Op, operands: list[LoweredValue]) -> list[LoweredValue]:
@@ -81,10 +81,10 @@ class ControlFlow:
     def _side(self, op: Op, operands: list[LoweredValue], taken: bool) -> list[LoweredValue]:
         if op.name == "select_input":
             return [operands[1 + taken]]
-        return self._walk_block(op.blocks[not taken], ())
+        return self._convert_block(op.blocks[not taken], ())
 
     def _trip(self, op: Op, variables: Sequence[LoweredValue]) -> tuple[Value, list[LoweredValue]]:
-        go_on, *following = self._walk_block(op.blocks[0], variables)
+        go_on, *following = self._convert_block(op.blocks[0], variables)
         return self._condition(go_on), self._typed(op, following)
 
     def _if(self, op: Op, condition: Value, operands: list[LoweredValue]) -> list[LoweredValue]:

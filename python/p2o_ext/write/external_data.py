@@ -40,7 +40,7 @@ def _data_files(model: Path) -> list[Path]:
 
 
 def _may_name(file: Path, data: Path) -> bool:
-    """Goes by the digest alone, since some file systems respell the rest of a name."""
+    """Goes by the digest alone, since some file systems change the rest of a name."""
     ending = "".join(data.suffixes[-2:]).encode()
     try:
         if not file.is_file():

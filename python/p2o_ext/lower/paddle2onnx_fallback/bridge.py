@@ -24,7 +24,7 @@ from p2o_ext.program import ListType, Op, TensorType, Type
 from p2o_ext.worker import STAND_IN_VERSION
 from p2o_ext.worker.client import JobFailed, shared_worker
 
-#: All that the host says when it has no mapper. A mapper that refuses gives its reason first.
+#: All that paddle2onnx says when it has no mapper. A mapper that refuses gives its reason first.
 _NO_MAPPER = "Due to the unsupported operators"
 
 

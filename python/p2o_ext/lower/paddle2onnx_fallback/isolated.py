@@ -1,4 +1,4 @@
-"""A program in which one op stands alone, for the host to convert."""
+"""A program in which one op stands alone, for paddle2onnx to convert."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def actual_type(value: Value) -> TensorType:
 
 
 class IsolatedProgram:
-    """Each operand is an input or, where the host must see its value, a constant."""
+    """Each operand is an input or, where paddle2onnx must see its value, a constant."""
 
     def __init__(
         self, op: Op, operands: Sequence[Operand], results: Sequence[Type], used: Sequence[bool]
@@ -73,7 +73,7 @@ def _is_short(value: Value) -> bool:
 
 
 def _fits_float32(number: float, value: Value) -> bool:
-    """The host reads a `full` through float32."""
+    """paddle2onnx reads a `full` through float32."""
     if value.dtype == DataType.FLOAT:
         return math.isfinite(number)
     return value.dtype in (DataType.INT32, DataType.INT64) and abs(number) <= 2**24

@@ -1,4 +1,4 @@
-"""Respell one legacy op as its entry in the table says."""
+"""Translate one legacy op as its entry in the table says."""
 
 from __future__ import annotations
 
