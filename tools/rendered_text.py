@@ -13,8 +13,8 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 Picture = NDArray[np.uint8]
 
-_FONTS = """DejaVuSans DejaVuSans-Bold DejaVuSans-Oblique DejaVuSansMono DejaVuSerif DejaVuSerif-Bold
-STIXGeneral STIXGeneralBol""".split()
+_FONTS = """DejaVuSans DejaVuSans-Bold DejaVuSans-Oblique DejaVuSansMono DejaVuSerif
+DejaVuSerif-Bold STIXGeneral STIXGeneralBol""".split()
 _WORDS = """account address amount April balance bridge Chapter city customer date delivery due
 Edition engine express figure Friday garden harbour invoice January kitchen ledger London market
 number office order paid Paris payment price quantity receipt reference river Road shipping station
@@ -31,7 +31,9 @@ def line(rng: np.random.Generator, height: int = 48, width: int = 320) -> tuple[
     return _worn(picture, rng), text
 
 
-def page(rng: np.random.Generator, height: int = 480, width: int = 480) -> tuple[Picture, list[str]]:
+def page(
+    rng: np.random.Generator, height: int = 480, width: int = 480
+) -> tuple[Picture, list[str]]:
     """Lines of several sizes, slightly askew."""
     paper, ink = _colours(rng)
     picture, lines = Image.new("RGB", (width, height), paper), []

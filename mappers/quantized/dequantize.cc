@@ -30,7 +30,8 @@ P2O_FORMULA(DequantizeByRange, Mapper,
   return InDtypeOfScales(Input("x"), Input("scale"), Attr<double>("max_range"), kWholeTensor);
 }
 
-// With two scales, `x` is a product of quantized values: the weight's scales come first, then the input's.
+// With two scales, `x` is a product of quantized values: the weight's scales come first, then the
+// input's.
 P2O_FORMULA(DequantizeChannels, Mapper,
             Signature({"fake_channel_wise_dequantize_max_abs"}, {"x", "scales"}, {"out"})) {
   const Value x = Input("x");

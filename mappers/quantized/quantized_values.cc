@@ -10,7 +10,8 @@ constexpr double kLeastScale = 1e-20;
 
 bool HasPairs(Graph& g) { return g.Has("QuantizeLinear") && g.Has("DequantizeLinear"); }
 
-// ONNX's scale is the worth of the value 1. Known if Paddle's scales are float32, known, finite and not negative.
+// ONNX's scale is the worth of the value 1. Known if Paddle's scales are float32, known, finite and
+// not negative.
 std::optional<Floats> KnownOnnxScales(const Value& scales, double highest) {
   auto onnx_scales = scales.dtype() == DType::kFloat32 ? scales.KnownFloats() : std::nullopt;
   if (!onnx_scales) return std::nullopt;
@@ -48,7 +49,8 @@ bool FitsInt8(const Value& constant) {
   return Reduce("ReduceMax", Reshape(loss, {-1}), {0}).KnownFloats() == Floats{0};
 }
 
-Value StoredAs(DType dtype, Value quantized, const Value& scales, Floats onnx_scales, int64_t axis) {
+Value StoredAs(DType dtype, Value quantized, const Value& scales, Floats onnx_scales,
+               int64_t axis) {
   Graph& g = quantized.graph();
   if (*std::min_element(onnx_scales.begin(), onnx_scales.end()) == 0) {
     quantized = Cast(quantized, DType::kFloat32) * Cast(Greater(scales, 0), DType::kFloat32);
@@ -86,8 +88,10 @@ double HighestValue(int64_t bits) {
 
 Value Quantized(const Value& x, const Value& scales, const Rounding& rounding) {
   Graph& g = x.graph();
-  const auto onnx_scales = scales.rank() == 0 ? KnownOnnxScales(scales, rounding.highest) : std::nullopt;
-  const bool has_scale = onnx_scales && onnx_scales->front() > kLeastScale && rounding.highest == 127;
+  const auto onnx_scales =
+      scales.rank() == 0 ? KnownOnnxScales(scales, rounding.highest) : std::nullopt;
+  const bool has_scale =
+      onnx_scales && onnx_scales->front() > kLeastScale && rounding.highest == 127;
   if (!has_scale || g.IsConstant(x) || x.dtype() != DType::kFloat32 || !HasPairs(g)) {
     return ByFormula(x, Cast(scales, x.dtype()), rounding);
   }
@@ -104,12 +108,14 @@ Value Dequantized(const Value& quantized, const Value& scales, double highest, i
   if (!onnx_scales) return Cast(quantized, scales.dtype()) * (scales / highest);
   if (g.IsConstant(quantized) && HasPairs(g)) {
     if (FitsInt8(quantized)) return StoredAs(DType::kInt8, quantized, scales, *onnx_scales, axis);
-    // DequantizeLinear takes int16 only from opset 21. onnx_passes/int8/weights.py narrows it again.
+    // DequantizeLinear takes int16 only from opset 21. onnx_passes/int8/weights.py narrows it
+    // again.
     if (quantized.dtype() == DType::kInt16 && g.Has("DequantizeLinear", DType::kInt32)) {
       return StoredAs(DType::kInt32, quantized, scales, *onnx_scales, axis);
     }
   }
-  return Cast(quantized, DType::kFloat32) * g.Constant(DType::kFloat32, scales.shape(), *onnx_scales);
+  return Cast(quantized, DType::kFloat32) *
+         g.Constant(DType::kFloat32, scales.shape(), *onnx_scales);
 }
 
 }  // namespace p2o

@@ -1,4 +1,4 @@
-"""Our ONNX files and the rivals', which are made once and kept until what they came from changes."""
+"""Our ONNX files and the rivals'. Each is made once, and kept until its source changes."""
 
 from __future__ import annotations
 

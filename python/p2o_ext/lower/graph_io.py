@@ -15,9 +15,7 @@ from p2o_ext.preprocess.graph import IMAGE, PictureInputs, input_types
 from p2o_ext.read.model import SavedModel
 from p2o_ext.results import Blocker
 
-_VERIFY_SIZES = (
-    "Its ops may have the saved sizes built in, so verify the result at the sizes that you will use."
-)
+_VERIFY_SIZES = "Its ops may have the saved sizes built in, so verify the result at your own sizes."
 
 
 @dataclass(frozen=True)

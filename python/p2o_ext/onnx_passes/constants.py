@@ -35,7 +35,7 @@ def rewritten(
     change: Callable[[Array], Array],
     shape: Sequence[int] | None = None,
 ) -> Value:
-    """A new constant, by default of the same shape. One that was on disk stays there until it is read."""
+    """A new constant, by default of the same shape. One on disk stays there until it is read."""
     source = constant.const_value
     assert source is not None
 

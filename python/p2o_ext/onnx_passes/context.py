@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from p2o_ext.options import Options
-from p2o_ext.results import Blocker, Precision
 from p2o_ext.preprocess.feeds import Feeds
+from p2o_ext.results import Blocker, Precision
 from p2o_ext.targets import Target
 
 

@@ -11,7 +11,6 @@ import onnx_ir as ir
 from p2o_ext.builder.value import Array, Value
 from p2o_ext.onnx_passes.constants import new_constant
 
-
 #: Ops that only pick and move the values of their first operand.
 PICKING = ("Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 

@@ -18,7 +18,9 @@ from p2o_ext.read.config import NAMES, SEGMENTATION, Config, own_config_file, re
 METADATA_KEY = "p2o_ext.preprocess"
 MOST_STEPS = 64
 
-_GIVE_STEPS = "give a configuration's path or a list of steps in preprocess= (--preprocess FILE.yml)"
+_GIVE_STEPS = (
+    "give a configuration's path or a list of steps in preprocess= (--preprocess FILE.yml)"
+)
 
 
 @dataclass(frozen=True)

@@ -74,10 +74,10 @@ class Settings:
     def choice(self, key: str, choices: Mapping[Any, _T], default: Any) -> _T:
         """Text is matched in either case."""
         value = self._get(key, default)
-        for choice, result in choices.items():
-            if isinstance(value, str | int) and str(value).lower() == str(choice).lower():
-                return result
-        self.refuse(key, " or ".join(map(repr, choices)))
+        by_text = {str(choice).lower(): result for choice, result in choices.items()}
+        if not isinstance(value, str | int) or str(value).lower() not in by_text:
+            self.refuse(key, " or ".join(map(repr, choices)))
+        return by_text[str(value).lower()]
 
     def flag(self, key: str, default: bool) -> bool:
         return self.choice(key, {True: True, False: False, "1": True, "0": False}, default)

@@ -17,7 +17,8 @@ NAMES = ("inference.yml", "infer_cfg.yml", "deploy.yaml")
 LARGEST_FILE = 2**22
 
 #: The sections that may hold the steps. Each toolkit has its own.
-TRANSFORM_OPS, DETECTION, SEGMENTATION = "PreProcess.transform_ops", "Preprocess", "Deploy.transforms"
+TRANSFORM_OPS = "PreProcess.transform_ops"
+DETECTION, SEGMENTATION = "Preprocess", "Deploy.transforms"
 #: In these lists, 0, ~ and no are text.
 _LISTS_OF_TEXT = ("character_dict", "label_list")
 _SIZE_KEYS = ("image_shape", "target_size", "size", "resize_long", "resize_short", "limit_side_len")
@@ -77,7 +78,7 @@ class Config:
             return None
         if not _are_texts(found):
             raise DamagedConfig(self.file, "its character_dict is not a list of characters")
-        # Readers split the text with str.splitlines, and one line too many shifts every later label.
+        # Readers split the text with str.splitlines, and an extra line shifts every later label.
         if "\n".join(found).splitlines() != found:
             reason = "its character_dict cannot be written one character a line"
             raise DamagedConfig(self.file, reason)

@@ -9,7 +9,12 @@ from p2o_ext import limits
 from p2o_ext.errors import ExportError, quoted
 from p2o_ext.program import Program, TensorType
 from p2o_ext.read import legacy, locate, pir, sniff, weights
-from p2o_ext.read.quantized import WeightScales, declare_as_stored, dequantize_weights, read_weight_scales
+from p2o_ext.read.quantized import (
+    WeightScales,
+    declare_as_stored,
+    dequantize_weights,
+    read_weight_scales,
+)
 from p2o_ext.read.weights import Weight
 
 

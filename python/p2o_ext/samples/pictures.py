@@ -31,7 +31,8 @@ SUFFIXES = frozenset(" ".join(_FORMATS.values()).split())
 
 def read_picture(file: Path) -> NDArray[np.uint8]:
     """RGB, as [height, width, 3]."""
-    from PIL import Image, ImageOps, UnidentifiedImageError  # An export without pictures need not wait for it.
+    # An export without pictures need not wait for Pillow.
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     Image.init()
     try:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from p2o_ext.options import Options
 from p2o_ext.errors import OptionError
+from p2o_ext.options import Options
 from p2o_ext.preprocess.description import METADATA_KEY, find_config, read_preprocessing
 from p2o_ext.read.config import Config, DamagedConfig
 

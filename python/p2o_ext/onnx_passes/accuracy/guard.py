@@ -59,7 +59,7 @@ class Guard:
         self.calibration = context.samples.take([i for i in distinct if i not in self._held_out])
 
     def _run_in_float(self, model: ir.Model) -> tuple[list[int], list[int]]:
-        """Keeps the outputs on disk. Returns which samples are no repeat, and which show something."""
+        """Keeps the outputs on disk. Returns the distinct samples, and those that show something."""
         samples = self._context.samples
         assert samples is not None
         distinct: dict[bytes, int] = {}
@@ -152,7 +152,11 @@ class Guard:
                 f"`metric` raised {type(cause).__name__}: {cause!s:.300}. It is given two lists of "
                 "arrays: the float model's outputs, and those to judge."
             ) from cause
-        number = error.item() if isinstance(error, np.ndarray | np.generic) and error.size == 1 else error
+        number = (
+            error.item()
+            if isinstance(error, np.ndarray | np.generic) and error.size == 1
+            else error
+        )
         if not isinstance(number, numbers.Real) or math.isnan(number):
             raise OptionError(f"`metric` must return one number, the error, not {error!r:.80}.")
         return float(number)
@@ -173,7 +177,9 @@ def _digest(sample: NamedFeed) -> bytes:
     digest = hashlib.sha256()
     for name, array in sample.feed.items():
         if array.dtype.kind == "f" and np.isnan(array).any():
-            raise OptionError(f"The input {name} of {sample.name} holds NaN. Leave that sample out.")
+            raise OptionError(
+                f"The input {name} of {sample.name} holds NaN. Leave that sample out."
+            )
         digest.update(repr(array.shape).encode() + array.tobytes())
     return digest.digest()
 

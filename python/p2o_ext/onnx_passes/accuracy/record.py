@@ -44,5 +44,7 @@ def read_record(metadata: Mapping[str, str]) -> Record | None:
         if not (0 < record.bound < math.inf and record.kind in ("int8", "float16")):
             raise ValueError(KEY)
     except (RecursionError, TypeError, ValueError):
-        raise ExportError(f"The file's metadata {KEY} is damaged. Export the model again.") from None
+        raise ExportError(
+            f"The file's metadata {KEY} is damaged. Export the model again."
+        ) from None
     return record

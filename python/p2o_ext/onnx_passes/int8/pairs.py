@@ -5,7 +5,15 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from p2o_ext.onnx_passes.editing import PICKING, constant, insert, known, maker, only_reader, take_place
+from p2o_ext.onnx_passes.editing import (
+    PICKING,
+    constant,
+    insert,
+    known,
+    maker,
+    only_reader,
+    take_place,
+)
 from p2o_ext.targets import Target
 
 _LOWEST, _HIGHEST = -128, 127

@@ -28,7 +28,11 @@ class Calibration:
         self._form, self._layers = form, layers
         self._writers = {kernel.output: kernel for kernel in kernels if kernel.is_requantized}
         self._before_swish = {x.inputs[0] for x in kernels if x.kind == HARD_SWISH}
-        names = [*(x.input for x in layers), *self._writers, *(n for x in kernels for n in x.inputs)]
+        names = [
+            *(x.input for x in layers),
+            *self._writers,
+            *(n for x in kernels for n in x.inputs),
+        ]
         self._histograms = {name: Histogram() for name in names}
         self._moments = {layer.key: InputMoments(layer) for layer in layers}
         self._rounded: dict[tuple[tuple[str, int], int], Rounded] = {}

@@ -86,8 +86,12 @@ def _grow(start: ir.Value, layers: Mapping[ir.Node, Layer]) -> tuple[Stream, boo
             operands = node.inputs if node.op_type in ("Add", "Sub") else node.inputs[:1]
             linked = dict.fromkeys([*operands, node.outputs[0]])
             stream.tensors += [x for x in linked if x and x not in stream.tensors]
-    kinds = {node.op_type == "Conv" for node in (*stream.writers, *(x.node for x in stream.readers))}
-    widths = {x.shape[stream.axis] if x.shape and len(x.shape) > 1 else None for x in stream.tensors}
+    kinds = {
+        node.op_type == "Conv" for node in (*stream.writers, *(x.node for x in stream.readers))
+    }
+    widths = {
+        x.shape[stream.axis] if x.shape and len(x.shape) > 1 else None for x in stream.tensors
+    }
     ranks = {len(x.shape or ()) for x in stream.tensors}
     return stream, is_closed and len(kinds) == len(widths) == len(ranks) == 1 and None not in widths
 
@@ -96,7 +100,9 @@ def _can_write(node: ir.Node, layers: Mapping[ir.Node, Layer]) -> bool:
     if node.op_type == "LayerNormalization":
         shape = node.outputs[0].shape
         arrays = map(known, node.inputs[1:])
-        return bool(shape) and all(x is not None and shape and x.shape == shape[-1:] for x in arrays)
+        return bool(shape) and all(
+            x is not None and shape and x.shape == shape[-1:] for x in arrays
+        )
     return node in layers and layers[node].is_conv and layers[node].bias_place() is not None
 
 

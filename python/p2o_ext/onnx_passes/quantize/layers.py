@@ -120,7 +120,11 @@ def _float_shape(value: ir.Value | None) -> tuple[int, ...]:
     """Of a float32 weight that is not empty."""
     if not value or value.const_value is None or value.dtype != ir.DataType.FLOAT:
         return ()
-    return tuple(value.const_value.shape.numpy()) if is_weight(value) and value.const_value.size else ()
+    return (
+        tuple(value.const_value.shape.numpy())
+        if is_weight(value) and value.const_value.size
+        else ()
+    )
 
 
 def _is_linear(node: ir.Node) -> bool:
