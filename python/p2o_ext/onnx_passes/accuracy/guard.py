@@ -59,7 +59,7 @@ class Guard:
         self.calibration = context.samples.take([i for i in distinct if i not in self._held_out])
 
     def _run_in_float(self, model: ir.Model) -> tuple[list[int], list[int]]:
-        """Keeps the outputs on disk. Returns the distinct samples, and those that show something."""
+        """Keeps the outputs on disk. Returns the distinct samples, and those not blank."""
         samples = self._context.samples
         assert samples is not None
         distinct: dict[bytes, int] = {}
