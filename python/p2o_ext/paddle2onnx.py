@@ -78,7 +78,8 @@ def export(
         "enable_experimental_op": enable_experimental_op,
     }
     answer_settings(settings, custom_op_info, _log.warning)
-    with temporary_folder() as folder:
+    with temporary_folder() as scratch:
+        folder = scratch / "result"  # Writing locks its folder, and `scratch` is locked already.
         result = export_from_opset(
             model_filename,
             opset_version,
