@@ -179,7 +179,7 @@ def test_control_flow_is_refused_below_opset_11_and_where_ruled_out(tmp_path):
     case, file = DATA / "control_flow.branch_in_loop.legacy", tmp_path / "model.onnx"
 
     with pytest.raises(
-        p2o_ext.ExportError, match=r"(?s)while at .*Export it at opset 11 or higher"
+        p2o_ext.ExportError, match=r"(?s)Export it at opset 11 or higher.*while at "
     ):
         p2o_ext.export(case, 9, save_file=file)
     with pytest.raises(
