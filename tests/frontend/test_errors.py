@@ -212,3 +212,8 @@ def test_verify_takes_0_and_1(op_case, rng, verify):
     result = op_case(F.relu, [normal(rng, 3)]).export(verify=verify).result
 
     assert bool(result._verdict) == verify
+
+
+def test_samples_that_nothing_would_use_are_refused(file):
+    with pytest.raises(p2o_ext.ExportError, match="Nothing would use the samples"):
+        p2o_ext.export(DATA / "paddle_3.3", save_file=file, samples=DATA / "paddle_3.3/inputs.npz")
