@@ -4,6 +4,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("GLOG_minloglevel", "2")
 
+import gc
 import itertools
 import shutil
 import signal
@@ -73,3 +74,7 @@ def run(capsys):
 def file(tmp_path):
     """Where to save an export."""
     return tmp_path / "out" / "model.onnx"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection searches all of Paddle's modules.

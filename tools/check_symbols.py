@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from typing import NamedTuple
 
-_OURS = re.compile(r"(.+):[0-9a-f]+ (\w) (_ZNK?3p2o\S+)")
+_OURS = re.compile(r"(.+): ?[0-9a-f]+ (\w) (_ZNK?3p2o\S+)")
 _INLINE_KINDS = "uVW"
 
 

@@ -68,7 +68,11 @@ PYBIND11_MODULE(_core, module) {
       .def_property_readonly("limits", [](const TableEntry& e) { return e.signature.limits; })
       .def_property_readonly("in_float32",
                              [](const TableEntry& e) { return e.signature.in_float32; });
-  module.def("table", [] { return Table(); });
+  // Converting the entries takes longer than a small export, so it is done once.
+  module.def("table", [entries = py::dict()]() {
+    if (entries.empty()) entries.attr("update")(Table());
+    return entries.attr("copy")();
+  });
   module.def("lower", LowerOp);
   BindBuilder(module);
 }
