@@ -33,6 +33,7 @@ RIVALS: dict[str, dict[str, Any]] = {
     "wide layers, 7-bit weights": {"unsigned": "activation", "reduce_range": True, "wide": True},
 }
 _OURS = "`int8=True`"
+_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _WIDE_CHANNELS = 96
 _MOST_SECONDS, _MOST_BYTES = 300, 2e9
 
@@ -111,7 +112,7 @@ def _layers(path: Path) -> dict[str, tuple[int, ...]]:
     """The shape of each one's weight."""
     graph = onnx.load(path).graph
     shapes = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
-    nodes = (x for x in graph.node if x.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul"))
+    nodes = (x for x in graph.node if x.op_type in _LAYERS)
     return {node.name: shapes[node.input[1]] for node in nodes if node.input[1] in shapes}
 
 
@@ -136,7 +137,7 @@ def _compare(
         {x: partial(run, feed) for x, run in runs.items()}, args.budget, args.threads
     )
     sizes = {x: path.stat().st_size / files["float32"].stat().st_size for x, path in files.items()}
-    layers = len(_layers(files["float32"]))
+    layers = sum(x.op_type in _LAYERS for x in onnx.load(files["float32"]).graph.node)
     megabytes = files["float32"].stat().st_size / 1e6
     rows: list[list[object]] = [
         [name, "float32", task.measure, f"{megabytes:.1f} MB", times["float32"], ""]
