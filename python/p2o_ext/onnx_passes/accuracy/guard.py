@@ -6,6 +6,7 @@ import hashlib
 import math
 import numbers
 import tempfile
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -166,11 +167,7 @@ def first_passing(
     count: int, measure: Callable[[int], Errors], passes: Callable[[Errors], bool]
 ) -> int:
     """Of `count` ever safer choices, by bisection. `count` if even the last one fails."""
-    low, high = 0, count
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if passes(measure(middle)) else (middle + 1, high)
-    return low
+    return bisect_left(range(count), True, key=lambda i: passes(measure(i)))
 
 
 def _digest(sample: NamedFeed) -> bytes:
